@@ -1,0 +1,1 @@
+"""Ground states of quadratic spin-½ Hamiltonians. Submodules are internal."""

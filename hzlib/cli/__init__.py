@@ -1,0 +1,1 @@
+"""The hzlib command. Internal."""

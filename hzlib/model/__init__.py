@@ -1,0 +1,1 @@
+"""The network that maps a Hamiltonian to a route and a tree. Internal."""

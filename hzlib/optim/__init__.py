@@ -1,0 +1,1 @@
+"""Sharded optimisers; see only pytrees. Internal."""

@@ -1,0 +1,1 @@
+"""Refinement of one system's tree. Internal."""

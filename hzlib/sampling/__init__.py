@@ -1,0 +1,1 @@
+"""Replica-exchange MCMC over unit quaternions; sees only a log-density. Internal."""

@@ -1,0 +1,1 @@
+"""One function for each rule: paths and settings in, files out. Internal."""

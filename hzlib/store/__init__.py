@@ -1,0 +1,1 @@
+"""Files on disk: pools, checkpoints, states and results. Internal."""

@@ -1,0 +1,1 @@
+"""Hamiltonians: the type, lattices, random families, exact diagonalisation. Internal."""

@@ -1,0 +1,1 @@
+"""Tree wavefunctions and their kernels. Internal."""

@@ -1,0 +1,104 @@
+"""The tree wavefunction, of any binary shape, as NumPy arrays."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Inexact, Int
+
+Children = Int[np.ndarray, "nodes 2"]
+"""A tree's shape. Vertices 0 … N−1 are the sites; vertex N + k is node k, which joins the vertices
+children[k]. Children come before their parent, so the last vertex is the root."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tree:
+    """|Ψ⟩ = Σ_o top[o] |root, o⟩, with |node k, o⟩ = Σ_ab tensors[k][a, b, o] |left, a⟩ |right, b⟩.
+
+    A site's two states are up and down. `top` has length 1, except that a single site has no node
+    and `top` is its spinor. Tensors are real or complex, in the Hamiltonian's own frame.
+    """
+
+    children: Children
+    tensors: tuple[Inexact[np.ndarray, "left right out"], ...]
+    top: Inexact[np.ndarray, " out"]
+
+    @property
+    def n_sites(self) -> int:
+        return len(self.children) + 1
+
+    @property
+    def dimensions(self) -> list[int]:
+        """The length of each vertex's upward bond."""
+        return [2] * self.n_sites + [tensor.shape[2] for tensor in self.tensors]
+
+    @property
+    def bond_dimension(self) -> int:
+        """The largest χ of any node."""
+        return max((tensor.shape[2] for tensor in self.tensors), default=1)
+
+
+def isometric(tree: Tree) -> Tree:
+    """The same state with norm 1, and Σ_ab conj(T[a, b, o]) T[a, b, o′] = δ at each node."""
+    factors: dict[int, np.ndarray] = {}
+    tensors = []
+    for node, (left, right) in enumerate(tree.children.tolist()):
+        tensor = tree.tensors[node]
+        if left in factors:
+            tensor = np.tensordot(factors.pop(left), tensor, 1)
+        if right in factors:
+            tensor = factors.pop(right) @ tensor
+        basis, factor = np.linalg.qr(tensor.reshape(-1, tensor.shape[2]))
+        tensors.append(basis.reshape(*tensor.shape[:2], -1))
+        # Thousands of factors in a row would overflow.
+        factors[tree.n_sites + node] = factor / np.linalg.norm(factor)
+    top = factors.popitem()[1] @ tree.top if factors else tree.top
+    return Tree(tree.children, tuple(tensors), top / np.linalg.norm(top))
+
+
+def chain_shape(order: Sequence[int] | Int[np.ndarray, " sites"]) -> Children:
+    """The shape of a matrix product state: sites join one at a time."""
+    sites = np.asarray(order, np.int64)
+    grown = np.concatenate([sites[:1], len(sites) + np.arange(len(sites))])
+    return np.stack([grown[: len(sites) - 1], sites[1:]], axis=1)
+
+
+def balanced_shape(order: Sequence[int] | Int[np.ndarray, " sites"]) -> Children:
+    """The shape that halves `order` again and again."""
+    children: list[tuple[int, int]] = []
+
+    def join(start: int, stop: int) -> int:
+        if stop - start == 1:
+            return int(order[start])
+        middle = (start + stop + 1) // 2
+        children.append((join(start, middle), join(middle, stop)))
+        return len(order) + len(children) - 1
+
+    join(0, len(order))
+    return np.array(children, np.int64).reshape(-1, 2)
+
+
+def subtree_sizes(children: Children) -> Int[np.ndarray, " vertices"]:
+    """The number of sites under each vertex."""
+    sizes = [1] * (len(children) + 1)
+    for left, right in children.tolist():
+        sizes.append(sizes[left] + sizes[right])
+    return np.array(sizes)
+
+
+def random_tree(
+    children: Children, bond_dimension: int, rng: np.random.Generator, *, real: bool = False
+) -> Tree:
+    """Random isometries, with each bond as large as `bond_dimension` and its cut allow."""
+    n_sites = len(children) + 1
+    smaller_side = [min(size, n_sites - size) for size in subtree_sizes(children).tolist()]
+    dimensions = [2] * n_sites + [min(bond_dimension, 2**size) for size in smaller_side[n_sites:]]
+
+    def draw(*shape: int) -> np.ndarray:
+        return rng.normal(size=shape) if real else rng.normal(size=(*shape, 2)) @ [1, 1j]
+
+    tensors = tuple(
+        draw(dimensions[left], dimensions[right], dimensions[n_sites + node])
+        for node, (left, right) in enumerate(children.tolist())
+    )
+    return isometric(Tree(children, tensors, draw(dimensions[-1])))
