@@ -1,0 +1,96 @@
+"""Refined states on disk: one HDF5 file for each system."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hzlib.errors import HzlibError
+from hzlib.store.atomic import written_aside
+from hzlib.tree.state import Tree
+
+FORMAT = "hzlib-state"
+VERSION = 1
+
+
+class Stage(NamedTuple):
+    """The energy at the end of one χ, in the input's units, and the time spent until then."""
+
+    bond_dimension: int
+    energy: float
+    seconds: float
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RefinedState:
+    """A system's best tree. Energies are contracted, in the input's units, offset included."""
+
+    tree: Tree
+    energy: float
+    fingerprint: str  # of the Hamiltonian
+    stages: tuple[Stage, ...] = ()
+    model_energy: float | None = None
+    seconds: float = 0.0
+    converged: bool = False
+    warnings: tuple[str, ...] = ()
+    method: str = "sweep"
+    shape: str = ""  # the contestant that won the race
+    sz: float | None = None
+    excited: tuple[Tree, ...] = ()
+    energies: tuple[float, ...] = ()  # the lowest levels, if more than one was asked for
+    degeneracy: int | None = None  # how many of those levels are ground states
+    resume: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the solver's own notes
+
+    @property
+    def bond_dimension(self) -> int:
+        return self.tree.bond_dimension
+
+
+def save_state(path: Path, state: RefinedState) -> None:
+    """Write `state` so that the file is either whole or absent."""
+    import h5py  # a tenth of a second that a solve without files need not spend
+
+    record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+    trees = [record.pop("tree"), *record.pop("excited")]
+    with written_aside(path) as aside, h5py.File(aside, "w") as file:
+        file.attrs.update(format=FORMAT, version=VERSION)
+        file["record"] = json.dumps(record)
+        for level, tree in enumerate(trees):
+            group = file.create_group(f"trees/{level}")
+            group["children"] = tree.children
+            group["bonds"] = tree.dimensions
+            group["entries"] = np.concatenate([*map(np.ravel, tree.tensors), tree.top])
+
+
+def load_state(path: Path) -> RefinedState:
+    """Read what `save_state` wrote."""
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            if file.attrs.get("format") != FORMAT:
+                raise HzlibError(f"{path}: this is not a refined state of hzlib.")
+            if file.attrs["version"] != VERSION:
+                raise HzlibError(
+                    f"{path}: this state has format version {file.attrs['version']}, and this "
+                    f"hzlib reads version {VERSION}. Upgrade hzlib."
+                )
+            record = json.loads(file["record"][()])
+            tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
+        record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
+        record["warnings"], record["energies"] = map(tuple, (record["warnings"], record["energies"]))
+        return RefinedState(tree=tree, excited=tuple(excited), **record)
+    except (OSError, KeyError, ValueError, TypeError) as error:
+        raise HzlibError(
+            f"{path}: cannot read the refined state ({error}). Delete it and refine again."
+        ) from error
+
+
+def _tree(group: Mapping[str, Any]) -> Tree:
+    children, bonds = group["children"][()], group["bonds"][()]
+    shapes = np.column_stack([bonds[children], bonds[len(children) + 1 :]])
+    *pieces, top = np.split(group["entries"][()], np.cumsum(shapes.prod(axis=1)))
+    return Tree(children, tuple(map(np.reshape, pieces, shapes)), top)
