@@ -1,0 +1,61 @@
+"""The network as the optimisers see it: roles, and curvature from the dense layers' taps."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PyTree
+
+from hzlib.model.dense import Dense
+from hzlib.optim.kfac import Factors
+from hzlib.optim.layout import Role
+
+
+def parameter_roles(network: PyTree) -> PyTree:
+    """The network's arrays, each replaced by its role."""
+    return _map_layers(
+        lambda layer: _filled(layer, Role.HIDDEN if layer.hidden else Role.MATRIX, Role.BIAS),
+        lambda _: Role.OTHER,
+        eqx.filter(network, eqx.is_array),
+    )
+
+
+def with_taps(network: PyTree) -> PyTree:
+    """The same function, whose gradient also holds each dense layer's Kronecker factors."""
+    return _map_layers(
+        lambda layer: _filled(layer, layer.weight, layer.bias, layer.zero_taps()),
+        lambda leaf: leaf,
+        network,
+    )
+
+
+def curvature_of(cotangent: PyTree) -> PyTree:
+    """KFAC's curvature from ∇ probe of a tapped network, where E[∇ probe ∇ probeᵀ] = Fisher."""
+
+    def factors(layer: Dense) -> Dense:
+        assert layer.taps is not None
+        inputs = layer.taps.inputs / jnp.maximum(layer.taps.rows, 1)
+        return _filled(layer, Factors(inputs, layer.taps.outputs), jnp.zeros(()))
+
+    return _map_layers(factors, jnp.square, cotangent)
+
+
+def _map_layers(
+    on_layer: Callable[[Dense], Any], on_other: Callable[[Array], Any], tree: PyTree
+) -> PyTree:
+    return jax.tree.map(
+        lambda node: on_layer(node) if isinstance(node, Dense) else on_other(node),
+        tree,
+        is_leaf=lambda node: isinstance(node, Dense),
+    )
+
+
+def _filled(layer: Dense, weight: Any, bias: Any, taps: Any = None) -> Dense:
+    return eqx.tree_at(
+        lambda old: (old.weight, old.bias, old.taps),
+        layer,
+        (weight, bias, taps),
+        is_leaf=lambda node: node is None,
+    )
