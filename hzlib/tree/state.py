@@ -78,6 +78,11 @@ def balanced_shape(order: Sequence[int] | Int[np.ndarray, " sites"]) -> Children
     return np.array(children, np.int64).reshape(-1, 2)
 
 
+def perfect_shape(leaves: int) -> Children:
+    """The balanced shape on a power of two of sites in their own order, level by level."""
+    return np.arange(2 * leaves - 2).reshape(-1, 2)
+
+
 def subtree_sizes(children: Children) -> Int[np.ndarray, " vertices"]:
     """The number of sites under each vertex."""
     sizes = [1] * (len(children) + 1)
