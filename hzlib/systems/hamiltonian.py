@@ -2,14 +2,16 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from hzlib.errors import HzlibError
+from hzlib.systems import limits
+from hzlib.systems.bonds import check_finite, sorted_bonds
+from hzlib.systems.names import BadInput, quoted, within
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +21,9 @@ class Reference:
     energy: float
     kind: str = ""
     source: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "energy", _real_number(self.energy, "the reference energy"))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,20 +50,71 @@ class Hamiltonian:
     parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a sweep's values
     conventions: tuple[str, ...] = ()  # what the reader applied, in words
     warnings: tuple[str, ...] = ()
+    sweep: str = ""  # shared by the systems of one spec that lists values
+    ensemble: str = ""  # shared by systems that differ only in the seed of their disorder
 
     def __post_init__(self) -> None:
-        pairs = np.array(self.pairs, np.int64).reshape(-1, 2)
-        exchange = np.array(self.exchange, np.float64).reshape(-1, 3, 3)
-        field = np.array(self.field, np.float64)
-        if len(pairs) != len(exchange) or field.shape != (self.n_sites, 3):
-            raise HzlibError(f"{self.tag}: give one 3×3 coupling a bond and one vector a site.")
-        flipped = pairs[:, 0] > pairs[:, 1]
-        pairs[flipped] = pairs[flipped, ::-1]
-        exchange[flipped] = exchange[flipped].transpose(0, 2, 1)
-        order = np.lexsort(pairs.T[::-1])
-        for name, array in ("pairs", pairs[order]), ("exchange", exchange[order]), ("field", field):
-            array.setflags(write=False)
-            object.__setattr__(self, name, array)
+        with within(self.tag):
+            self._check()
+
+    def _check(self) -> None:
+        """Validate, and replace each array by a read-only copy in the stored order."""
+        if isinstance(self.n_sites, bool) or not isinstance(self.n_sites, int | np.integer):
+            raise BadInput(f"n_sites must be a whole number, not {quoted(self.n_sites)}.")
+        n_sites = int(self.n_sites)
+        pairs = _real_array(self.pairs, "pairs", (None, 2))
+        limits.check_size(n_sites, len(pairs))
+        if pairs.dtype.kind == "f" and not (np.abs(pairs) % 1 == 0).all():
+            raise BadInput("pairs must hold whole numbers: the indices of sites.")
+        exchange = _real_array(self.exchange, "exchange", (len(pairs), 3, 3))
+        pairs, exchange = sorted_bonds(
+            n_sites,
+            pairs.astype(np.int64, copy=False),
+            exchange.astype(np.float64, copy=False),
+            "bond {}".format,
+        )
+        checked: dict[str, Any] = {"n_sites": n_sites, "pairs": pairs, "exchange": exchange}
+        for name, shape in ("field", (n_sites, 3)), ("positions", (n_sites, None)):
+            if name == "field" or self.positions is not None:
+                checked[name] = _real_array(getattr(self, name), name, shape).astype(np.float64)
+                check_finite(checked[name], f"{name} of site {{}}".format)
+        for name in "offset", "sz", "cut_offset":
+            if name == "offset" or getattr(self, name) is not None:
+                checked[name] = _real_number(getattr(self, name), name)
+        if self.nodes is not None:
+            checked["nodes"] = _labels(self.nodes, n_sites)
+        for name, value in checked.items():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+            object.__setattr__(self, name, value)
+        if self.sz is not None:
+            self._check_sector(self.sz)
+
+    def _check_sector(self, sz: float) -> None:
+        half = self.n_sites / 2
+        if abs(sz) > half or (half - sz) % 1:
+            raise BadInput(
+                f"{self.n_sites} spins have no state with sz = {sz:g}. "
+                f"Choose from {-half:g} to {half:g}, in steps of 1."
+            )
+        if not self.conserves_sz:
+            raise BadInput(
+                "sz is set, but the Hamiltonian does not conserve total S_z: that needs fields "
+                "along z, Jxx = Jyy, Jxy = −Jyx and no other off-diagonal part. Leave sz out."
+            )
+
+    @cached_property
+    def conserves_sz(self) -> bool:
+        """Whether H commutes with total S_z, up to rounding."""
+        (xx, xy, xz), (yx, yy, yz), (zx, zy, _) = self.exchange.transpose(1, 2, 0)
+        breaking = xx - yy, xy + yx, xz, zx, yz, zy, self.field[:, :2]
+        return all(np.abs(part).max(initial=0) <= 1e-13 * self.scale for part in breaking)
+
+    def in_sector(self, sz: float | None) -> Self:
+        """The system at total S_z = sz; None changes nothing. Another sector's reference goes."""
+        if sz is None or sz == self.sz:
+            return self
+        return dataclasses.replace(self, sz=sz, reference=None)
 
     @cached_property
     def scale(self) -> float:
@@ -108,3 +164,42 @@ class Hamiltonian:
             field=np.einsum("iab,ib->ia", rotations, self.field),
             sz=None,
         )
+
+
+def _real_array(values: Any, name: str, shape: tuple[int | None, ...]) -> np.ndarray:
+    """`values` as an array of real numbers in this shape, where None is any length."""
+    wanted = " × ".join("any" if length is None else str(length) for length in shape)
+    wanted = f"an array of {wanted} real numbers" if shape else "a real number"
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise BadInput(f"{name} must be {wanted}, but its rows differ in length.") from None
+    if array.size == 0 and shape and not shape[0]:
+        return np.zeros([length or 0 for length in shape], np.int64)
+    if array.dtype.kind == "c" and not array.imag.any():
+        array = array.real
+    if array.dtype.kind not in "iuf":
+        raise BadInput(f"{name} must be {wanted}, not {quoted(values)}.")
+    if array.ndim != len(shape) or any(
+        length not in (None, actual) for length, actual in zip(shape, array.shape, strict=True)
+    ):
+        raise BadInput(f"{name} must be {wanted}, but its shape is {array.shape}.")
+    return array
+
+
+def _real_number(value: Any, name: str) -> float:
+    number = _real_array(value, name, ()).astype(np.float64)
+    check_finite(number[None], lambda _: name)
+    return float(number)
+
+
+def _labels(nodes: Iterable[Any], n_sites: int) -> tuple[Any, ...]:
+    labels = tuple(nodes)
+    if len(labels) != n_sites:
+        raise BadInput(f"nodes has {len(labels)} labels for {n_sites} sites. Give one for each.")
+    seen = set()
+    for label in labels:
+        if repr(label) in seen:
+            raise BadInput(f"nodes lists {quoted(label)} twice. Give each site its own label.")
+        seen.add(repr(label))
+    return labels
