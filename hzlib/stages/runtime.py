@@ -1,0 +1,98 @@
+"""Fit a process to what it was given: its cores, its GPUs and a compilation cache.
+
+Importing this module does not import JAX.
+"""
+
+import ctypes
+import importlib.util
+import logging
+import os
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+# XLA sizes its thread pools by NPROC; the others are read by the linear-algebra libraries.
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC")
+GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
+
+
+def available_cores() -> int:
+    """The cores that this process may use: those it can run on, or fewer if Slurm says so."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    allotted = os.environ.get("SLURM_CPUS_PER_TASK", "")
+    return min(cores, int(allotted)) if allotted.isdigit() else cores
+
+
+def configure(*, cores: int | None = None) -> None:
+    """Keep to `cores` threads, and keep compiled programs on disk. Call before importing JAX."""
+    if cores is not None:
+        os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(cores)))
+        threadpool_limits(cores)
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    folder = Path(cache, "hzlib", "jax")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and _is_writable(folder):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    # JAX keeps only programs that took a second; ours are many and each a little quicker.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
+def _is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return folder.is_absolute() and os.access(folder, os.W_OK)
+
+
+def given_a_gpu() -> bool:
+    """Whether a scheduler, or the user, has pointed this process at a GPU."""
+    absent = ("", "-1", "NoDevFiles")
+    return any(os.environ.get(name, "") not in absent for name in GPU_VARIABLES)
+
+
+def installation_problem() -> str | None:
+    """Why this installation could use no GPU on any machine, if that is so."""
+    platforms = os.environ.get("JAX_PLATFORMS", "")
+    if platforms and not {"cuda", "gpu", "rocm"} & set(platforms.split(",")):
+        return f"JAX_PLATFORMS={platforms} hides it; unset that variable"
+    if importlib.util.find_spec("jax_plugins") is None:
+        return "JAX is installed without GPU support; install it with `make setup CUDA=1`"
+    return None
+
+
+def gpu_problem() -> str | None:
+    """Why a GPU that this process was given cannot be used, if that is so. Leaves JAX alone."""
+    if not given_a_gpu():
+        return None
+    return installation_problem() or _driver_problem()
+
+
+def _driver_problem() -> str | None:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return "the NVIDIA driver (libcuda.so.1) is not on this node's library path"
+    if status := driver.cuInit(0):
+        name = ctypes.c_char_p()
+        driver.cuGetErrorString(status, ctypes.byref(name))
+        return f"the NVIDIA driver answers: {(name.value or b'error').decode()} (code {status})"
+    return None
+
+
+def insist_on_gpu() -> None:
+    """Make JAX raise, with its own reason, where it would quietly fall back to the CPU."""
+    os.environ.setdefault("JAX_PLATFORMS", "cuda,cpu")
+
+
+def start_logging(path: Path | None) -> None:
+    """Send progress and warnings to standard error, and with the time to the end of a file."""
+    logger = logging.getLogger("hzlib")
+    logger.setLevel(logging.INFO if os.environ.get("SLURM_PROCID", "0") == "0" else logging.WARNING)
+    logger.propagate = False
+    logger.addHandler(logging.StreamHandler())
+    if path is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        logger.addHandler(to_file)
