@@ -62,3 +62,8 @@ def _tapped_backward(x: Array, cotangent: Array) -> tuple[Array, None, Taps]:
 
 
 _tapped.defvjp(_tapped_forward, _tapped_backward)
+
+
+def normalised(x: Float[Array, "*rows width"]) -> Float[Array, "*rows width"]:
+    """Rows of unit mean square."""
+    return x * jax.lax.rsqrt(jnp.mean(x**2, axis=-1, keepdims=True) + 1e-6)

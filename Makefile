@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Compiled bytecode takes seconds off the start of every job.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: run setup test test-slow lint dry-run bench
+
+run: setup
+	$(BIN)/snakemake
+
+setup: .venv/installed$(if $(CUDA),-cuda)
+
+test: .venv/installed-dev
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m "slow and not slurm"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakemake --lint
+
+dry-run: setup
+	for config in config/*.yaml; do $(BIN)/snakemake --dry-run --quiet rules --configfile "$$config" || exit; done
+	$(BIN)/snakemake --dry-run --quiet rules --profile slurm
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hzlib needs Python 3.11 or newer: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-%: pyproject.toml | $(BIN)/uv
+	$(INSTALL) ".[$*]"
+	touch $@ .venv/installed

@@ -1,0 +1,133 @@
+"""Energies of the sampled routes, and the loss's derivative by their trees and by log π.
+
+A system's loss is mean_k (E_k + loss_weight × A_k log π_k) / N, in units of its own scale.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Complex, Float
+
+from hzlib.model.conditioner import Levels
+from hzlib.model.problem import Problem
+from hzlib.train.trees import Emitted, Routes, over_routes
+from hzlib.tree.amplitude import log_amplitude, log_density
+from hzlib.tree.contraction import contracted_energy
+from hzlib.tree.local_energy import local_energy
+from hzlib.tree.packed import Packed
+
+_CLIP_WIDTH = 5.0
+# Weights have collapsed when fewer than this share of the walkers count.
+_LEAST_EFFECTIVE_SHARE = 0.25
+
+
+class Estimate(NamedTuple):
+    """Of each system and sampled route."""
+
+    energy: Float[Array, "systems routes"]
+    variance: Float[Array, "systems routes"]  # of the local energy; 0 when contracted
+    cotangent: Emitted
+
+
+@partial(jax.jit, static_argnames=("loss_weight", "mesh"))
+def exact_estimate(
+    levels: Levels,
+    problems: Problem,
+    routes: Routes,
+    shares: Float[Array, " systems"],
+    loss_weight: float,
+    mesh: Mesh | None,
+) -> Estimate:
+    """By contraction. `shares` weighs each system in the batch's loss."""
+
+    def contract(_: None, problem: Problem, row: tuple[Levels, Array]) -> tuple[Array, Levels]:
+        terms = problem.terms_on(row[1])
+        return jax.value_and_grad(lambda tree: contracted_energy(Packed(tree), terms).total)(row[0])
+
+    rows = jax.tree.map(lambda x: x[:, :-1], (levels, routes))
+    energy, gradient = over_routes(contract, None, problems, rows, mesh)
+    cotangent = _cotangent(gradient, loss_weight * advantages(energy), problems, shares)
+    return Estimate(energy, jnp.zeros_like(energy), cotangent)
+
+
+@partial(jax.jit, static_argnames=("loss_weight", "mesh"))
+def sampled_estimate(
+    samples: Float[Array, "systems routes walkers sites 4"],
+    levels: Levels,
+    problems: Problem,
+    routes: Routes,
+    shares: Float[Array, " systems"],
+    loss_weight: float,
+    mesh: Mesh | None,
+) -> Estimate:
+    """From each route's walkers, which also give the mode route's energy as a baseline."""
+
+    def measure(_: None, system: tuple[Problem, Levels, Array], row: tuple) -> tuple:
+        (problem, mode_tree, mode), (walkers, tree, route) = system, row
+        own, others = walkers[:, route], walkers[:, mode]
+        energies = local_energy(Packed(tree), problem.terms_on(route), own).total
+        gradient, log_psi = energy_gradient(tree, own, energies)
+        log_weights = log_density(Packed(mode_tree), others) - 2 * log_psi.real
+        weights = jax.nn.softmax(log_weights)
+        baseline = (
+            weights @ local_energy(Packed(mode_tree), problem.terms_on(mode), others).total.real
+        )
+        usable = (1 / jnp.sum(weights**2) >= _LEAST_EFFECTIVE_SHARE * len(weights)) & jnp.isfinite(
+            baseline
+        )
+        return energies.real.mean(), jnp.var(energies.real, ddof=1), gradient, baseline, usable
+
+    modes = jax.tree.map(lambda x: x[:, -1], (levels, routes))
+    rows = samples, *jax.tree.map(lambda x: x[:, :-1], (levels, routes))
+    energy, variance, gradient, baseline, usable = over_routes(
+        measure, None, (problems, *modes), rows, mesh
+    )
+    costs = energy - jnp.where(usable.all(axis=1, keepdims=True), baseline, 0)
+    cotangent = _cotangent(gradient, loss_weight * advantages(costs), problems, shares)
+    return Estimate(energy, variance, cotangent)
+
+
+def energy_gradient(
+    tree: Levels, samples: Float[Array, "walkers leaves 4"], energies: Complex[Array, " walkers"]
+) -> tuple[Levels, Complex[Array, " walkers"]]:
+    """2 Re ⟨conj(∂ log ψ)(E_loc − E)⟩ with E_loc clipped, and log ψ."""
+    deviations = jax.lax.complex(clipped(energies.real), clipped(energies.imag))
+    # The mean comes from the same walkers, hence W − 1.
+    deviations = (deviations - deviations.mean()) / (len(samples) - 1)
+
+    def surrogate(levels: Levels) -> tuple[Array, Array]:
+        log_psi = log_amplitude(Packed(levels), samples)
+        return 2 * jnp.sum(log_psi.conj() * deviations).real, log_psi
+
+    return jax.grad(surrogate, has_aux=True)(tree)
+
+
+def clipped(values: Float[Array, " walkers"]) -> Float[Array, " walkers"]:
+    """Values held within 5 mean absolute deviations of their median."""
+    centre = jnp.median(values)
+    reach = _CLIP_WIDTH * jnp.abs(values - centre).mean()
+    return jnp.clip(values, centre - reach, centre + reach)
+
+
+def advantages(costs: Float[Array, "systems routes"]) -> Float[Array, "systems routes"]:
+    """A_k = K / (K − 1) · (Δ_k − mean Δ): each cost less the mean of the others."""
+    count = costs.shape[1]
+    return count / (count - 1) * (costs - costs.mean(axis=1, keepdims=True))
+
+
+def _cotangent(
+    gradient: Levels,
+    advantage: Float[Array, "systems routes"],
+    problems: Problem,
+    shares: Float[Array, " systems"],
+) -> Emitted:
+    factors = shares / (advantage.shape[1] * jnp.sum(problems.features.real_sites, axis=1))
+
+    def weighed(rows: Array) -> Array:
+        rows = rows * factors.reshape(-1, *[1] * (rows.ndim - 1))
+        return jnp.concatenate([rows, jnp.zeros_like(rows[:, :1])], axis=1)
+
+    return jax.tree.map(weighed, Emitted(gradient, advantage))

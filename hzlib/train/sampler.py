@@ -1,0 +1,77 @@
+"""One set of walkers for each sampled route. Outside this file, sites are in the problem's order."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from hzlib.config.training import SamplerSettings
+from hzlib.model.conditioner import Levels
+from hzlib.model.problem import Problem
+from hzlib.sampling import tempering
+from hzlib.sampling.tempering import Info, Walkers
+from hzlib.train.trees import Routes, over_routes
+from hzlib.tree.amplitude import log_density
+from hzlib.tree.direct import direct_samples
+from hzlib.tree.packed import Packed
+
+
+@partial(jax.jit, static_argnames=("sampler", "mesh"))
+def fresh_walkers(
+    levels: Levels,
+    problems: Problem,
+    routes: Routes,
+    keys: PRNGKeyArray,
+    sampler: SamplerSettings,
+    mesh: Mesh | None,
+) -> Walkers:
+    """Untuned walkers whose replicas all start from direct samples of their route's tree."""
+
+    def start(_: None, problem: Problem, row: tuple[Levels, Array, PRNGKeyArray]) -> Walkers:
+        tree, route, key = row
+        real = jnp.asarray(problem.features.real_leaves)
+        walkers = tempering.init(
+            key, len(route), walkers=sampler.walkers, replicas=sampler.replicas, mask=real
+        )
+        samples = direct_samples(key, Packed(tree), sampler.replicas * sampler.walkers)
+        samples = samples.reshape(walkers.quaternions.shape)
+        quaternions = jnp.where(real[:, None], samples, walkers.quaternions)
+        return walkers._replace(quaternions=quaternions[..., jnp.argsort(route), :])
+
+    return over_routes(start, None, problems, _sampled_rows(levels, routes, keys), mesh)
+
+
+@partial(jax.jit, static_argnames=("steps", "mesh"))
+def advanced_walkers(
+    walkers: Walkers,
+    levels: Levels,
+    problems: Problem,
+    routes: Routes,
+    keys: PRNGKeyArray,
+    rate: Float[Array, ""] | float,
+    steps: int,
+    mesh: Mesh | None,
+) -> tuple[Walkers, Info]:
+    """Take `steps` sampler steps on each route's tree, then adapt the moves at `rate`."""
+
+    def advance(rate: Array, problem: Problem, row: tuple) -> tuple[Walkers, Info]:
+        state, tree, route, key = row
+        real = jnp.asarray(problem.features.real_leaves)
+        state = state._replace(quaternions=state.quaternions[..., route, :])
+        density = partial(log_density, Packed(tree))
+        state, info = tempering.advance(key, density, state, steps, mask=real)
+        state = tempering.adapt(state, info, rate=rate, mask=real)
+        return state._replace(quaternions=state.quaternions[..., jnp.argsort(route), :]), info
+
+    rows = walkers, *_sampled_rows(levels, routes, keys)
+    return over_routes(advance, jnp.asarray(rate), problems, rows, mesh)
+
+
+def _sampled_rows(
+    levels: Levels, routes: Routes, keys: PRNGKeyArray
+) -> tuple[Levels, Routes, PRNGKeyArray]:
+    """Leave out the mode route, which has no walkers, and give each other one a key."""
+    route_keys = jax.vmap(lambda key: jax.random.split(key, routes.shape[1] - 1))(keys)
+    return tuple(level[:, :-1] for level in levels), routes[:, :-1], route_keys

@@ -1,0 +1,196 @@
+"""One training step, up to the gradient: a pure function of the weights, the walkers and the step."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+
+from hzlib.config.training import RouterSettings, SamplerSettings
+from hzlib.model.network import Network
+from hzlib.model.problem import Problem
+from hzlib.sampling.tempering import Info, Walkers
+from hzlib.store.pool_reader import Draw
+from hzlib.train.batch import Prepared, groups, prepared
+from hzlib.train.estimators import exact_estimate, sampled_estimate
+from hzlib.train.sampler import advanced_walkers, fresh_walkers
+from hzlib.train.trees import Emitted, Pullback, Routes, emit_with_pullback, pull_back
+from hzlib.train.walkers import Parked, fetched, parked
+
+# Each visit's acceptance rates come from few moves, so training adapts more gently than burn-in.
+_TRAINING_ADAPTATION = 0.3
+_TRAINING, _BURN_IN = 1, 2
+
+
+class Outcome(NamedTuple):
+    """The batch's mean gradient and, for each draw, its walkers and its row of metrics."""
+
+    gradient: Network
+    walkers: list[Parked | None]
+    rows: list[dict[str, Any]]
+
+
+class Keys(NamedTuple):
+    """One key a system for each use."""
+
+    routes: PRNGKeyArray
+    start: PRNGKeyArray
+    moves: PRNGKeyArray
+
+
+class Forward(NamedTuple):
+    """A group of systems of one padded size, after the network's forward pass."""
+
+    systems: list[Prepared]
+    problems: Problem
+    keys: Keys
+    emitted: Emitted
+    pullback: Pullback
+    routes: Routes
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Stepper:
+    """Takes steps on the devices of a 1-D mesh. Their number changes results only by rounding."""
+
+    router: RouterSettings
+    sampler: SamplerSettings
+    estimator: str
+    seed: int
+    mesh: Mesh | None = None
+
+    def __call__(
+        self, network: Network, draws: Sequence[Draw], walkers: Sequence[Parked | None], step: int
+    ) -> Outcome:
+        """Walkers that are None start from direct samples; the exact estimator uses none."""
+        # Several systems go together only where one system's routes would leave devices idle.
+        devices = 1 if self.mesh is None else self.mesh.size
+        size = max(1, min(len(draws), devices // self.router.routes))
+        gradient = None
+        after: list[Parked | None] = [None] * len(draws)
+        rows: list[dict[str, Any]] = [{}] * len(draws)
+        with jax.default_matmul_precision("highest"):
+            for positions in groups(draws, size):
+                filled = positions + positions[-1:] * (size - len(positions))
+                shares = (np.arange(size) < len(positions)).astype(np.float32) / len(draws)
+                keys = _keys(self.seed, _TRAINING, step, np.array(filled))
+                forward = self._forward(network, [draws[at] for at in filled], keys)
+                outcome = self._group(forward, [walkers[at] for at in filled], shares)
+                gradient = (
+                    outcome.gradient if gradient is None else _sum(gradient, outcome.gradient)
+                )
+                for place, at in enumerate(positions):
+                    after[at], rows[at] = outcome.walkers[place], outcome.rows[place]
+        assert gradient is not None
+        return Outcome(gradient, after, rows)
+
+    def burn_in(self, network: Network, draw: Draw, steps: int) -> Parked:
+        """Walkers for one system after `steps` sampler steps, rounded up to whole visits."""
+        with jax.default_matmul_precision("highest"):
+            position = np.array([draw.index])
+            forward = self._forward(network, [draw], _keys(self.seed, _BURN_IN, 0, position))
+            walkers = parked(_row(self._walkers(forward, [None]), 0), forward.systems[0])
+            for visit in range(1, 1 + -(-steps // self.sampler.steps)):
+                forward = forward._replace(keys=_keys(self.seed, _BURN_IN, visit, position))
+                state, _ = self._advanced(forward, [walkers], rate=1.0)
+                walkers = parked(_row(state, 0), forward.systems[0])
+        return walkers
+
+    def _forward(self, network: Network, draws: list[Draw], keys: Keys) -> Forward:
+        systems = [prepared(draw) for draw in draws]
+        problems = _stacked([system.problem for system in systems])
+        emitted = emit_with_pullback(network, problems, keys.routes, self.router, self.mesh)
+        return Forward(systems, problems, keys, *emitted)
+
+    def _walkers(self, forward: Forward, walkers: Sequence[Parked | None]) -> Walkers:
+        trees = forward.emitted.levels, forward.problems, forward.routes
+        if any(one is None for one in walkers):
+            fresh = jax.device_get(
+                fresh_walkers(*trees, forward.keys.start, self.sampler, self.mesh)
+            )
+        return _stacked(
+            [
+                _row(fresh, place) if one is None else fetched(one, forward.systems[place])
+                for place, one in enumerate(walkers)
+            ]
+        )
+
+    def _advanced(
+        self, forward: Forward, walkers: Sequence[Parked | None], rate: float
+    ) -> tuple[Walkers, Info]:
+        trees = forward.emitted.levels, forward.problems, forward.routes
+        start = self._walkers(forward, walkers)
+        return jax.device_get(
+            advanced_walkers(start, *trees, forward.keys.moves, rate, self.sampler.steps, self.mesh)
+        )
+
+    def _group(
+        self, forward: Forward, walkers: Sequence[Parked | None], shares: np.ndarray
+    ) -> Outcome:
+        trees = forward.emitted.levels, forward.problems, forward.routes
+        loss = shares, self.router.loss_weight, self.mesh
+        state = info = None
+        if self.estimator == "exact":
+            estimate = exact_estimate(*trees, *loss)
+        else:
+            state, info = self._advanced(forward, walkers, _TRAINING_ADAPTATION)
+            estimate = sampled_estimate(state.quaternions[:, :, -1], *trees, *loss)
+        gradient = pull_back(forward.pullback, estimate.cotangent)
+        measured = jax.device_get((*estimate[:2], forward.emitted.log_probability, info))
+        return Outcome(
+            gradient,
+            [
+                None if state is None else parked(_row(state, place), system)
+                for place, system in enumerate(forward.systems)
+            ],
+            [
+                _metrics(system.draw, *_row(measured, place))
+                for place, system in enumerate(forward.systems)
+            ],
+        )
+
+
+def _metrics(
+    draw: Draw,
+    energies: np.ndarray,
+    variances: np.ndarray,
+    log_probability: np.ndarray,
+    info: Info | None,
+) -> dict[str, Any]:
+    """The routes are independent draws, so their spread gives the error of the mean energy."""
+    scale, spread = draw.system.scale, float(energies.var(ddof=1))
+    return {
+        "system": draw.system.tag,
+        "energy": float(energies.mean()) * scale + draw.system.offset,
+        "energy_std": (spread + float(variances.mean())) ** 0.5 * scale,
+        "energy_error": (spread / len(energies)) ** 0.5 * scale,
+        "n_sites": draw.system.n_sites,
+        "route_entropy": 0.0 - float(log_probability[:-1].mean()),
+        "acceptance": None if info is None else float(info.langevin[:, -1].mean()),
+        "invalid_moves": None if info is None else int(info.invalid.sum()),
+    }
+
+
+@partial(jax.jit, static_argnums=0)
+def _keys(seed: int, purpose: int, step: int, positions: Int[Array, " systems"]) -> Keys:
+    root = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), purpose), step)
+    keys = jax.vmap(lambda at: jax.random.split(jax.random.fold_in(root, at), 3))(positions)
+    return Keys(keys[:, 0], keys[:, 1], keys[:, 2])
+
+
+@jax.jit
+def _sum(first: Network, second: Network) -> Network:
+    return jax.tree.map(jnp.add, first, second)
+
+
+def _stacked(trees: Sequence[PyTree]) -> PyTree:
+    return jax.tree.map(lambda *rows: np.stack(rows), *trees)
+
+
+def _row(tree: PyTree, place: int) -> PyTree:
+    return jax.tree.map(lambda rows: rows[place], tree)
