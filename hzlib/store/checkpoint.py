@@ -1,0 +1,169 @@
+"""Checkpoints of a training run. Each is complete once its manifest is there, and two are kept."""
+
+import json
+import logging
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxtyping import PyTree
+
+from hzlib.errors import HzlibError
+from hzlib.store.digests import digest, file_digest
+from hzlib.store.metrics import METRICS
+from hzlib.store.parking import WALKERS
+from hzlib.store.pieces import assemble, local_pieces
+from hzlib.store.records import check_format, write_record
+from hzlib.store.sealed import Seal, Seals, seal_arrays, seal_problem
+from hzlib.store.team import Team
+
+log = logging.getLogger(__name__)
+
+KIND, VERSION = "checkpoint", 1
+MANIFEST, MODEL = "manifest.json", "model.eqx"
+_NAMED_DIFFERENCES = 6
+
+
+class Checkpoint(NamedTuple):
+    """A manifest: all that is needed to go on after `step` steps."""
+
+    step: int
+    identity: dict[str, Any]  # what a run that goes on from here must have in common with it
+    progress: dict[str, Any]
+    files: Seals
+    pieces: dict[str, list[str]]  # of the optimiser's state, in each file
+
+
+class Checkpoints:
+    """The checkpoints in one run's folder. All processes of the team call each method together."""
+
+    def __init__(self, folder: Path, team: Team, identity: Mapping[str, Any]) -> None:
+        self.folder, self._team = folder, team
+        self._identity = json.loads(json.dumps(identity))
+
+    def newest(self) -> Checkpoint | None:
+        """The last sound checkpoint, or None for a new run. Changes nothing on disk."""
+        problems = []
+        for step in reversed(self._team.first(self._steps)):
+            checkpoint, problem = self._checked(step)
+            if checkpoint:
+                for warning in problems * (self._team.rank == 0):
+                    log.warning("%s. Going back to the checkpoint of step %d.", warning, step)
+                return checkpoint
+            # At step 0 there is no work to lose.
+            if step or problems:
+                problems.append(f"{self._place(step)} is damaged or incomplete: {problem}")
+        if problems:
+            raise HzlibError(
+                f"No checkpoint can be resumed. {'. '.join(problems)}. Restore the files, or move "
+                f"{self.folder} away to start anew; `train.init` can take a {MODEL} from it."
+            )
+        return None
+
+    def model_path(self, step: int) -> Path:
+        return self._place(step) / MODEL
+
+    def optimizer_state(self, checkpoint: Checkpoint, template: PyTree) -> PyTree:
+        """The optimiser's state, split as `template` says, whatever split it was saved in."""
+        return assemble(self.folder, checkpoint.pieces, template)
+
+    def save(
+        self,
+        step: int,
+        progress: Mapping[str, Any],
+        write_model: Callable[[Path], None],
+        optimizer_state: PyTree,
+        seal_rest: Callable[[], Seals],
+    ) -> None:
+        """Each process writes its share; `seal_rest` writes and lists its walkers and metrics."""
+        rank, place = self._team.rank, self._place(step).name
+
+        def write_share() -> tuple[Seals, dict[str, list[str]]]:
+            name, pieces = f"{place}/optimizer-{rank}.npz", local_pieces(optimizer_state)
+            files = seal_rest() | {name: seal_arrays(self.folder, name, pieces, rank)}
+            if rank == 0:
+                write_model(self.model_path(step))
+                files[f"{place}/{MODEL}"] = Seal(file_digest(self.model_path(step)), 0)
+            return files, {name: list(pieces)}
+
+        def commit() -> None:
+            files = {name: seal for share, _ in shares for name, seal in share.items()}
+            pieces = {name: members for _, share in shares for name, members in share.items()}
+            content = Checkpoint(step, self._identity, dict(progress), files, pieces)._asdict()
+            content["checksum"] = digest(VERSION, content)
+            write_record(self._place(step) / MANIFEST, KIND, VERSION, content)
+            self._prune(step)
+
+        shares = self._team.each(write_share)
+        self._team.first(commit)
+
+    def rewind(self, step: int) -> None:
+        """Remove what was written after the checkpoint at `step`, from which the run goes on."""
+        self._team.first(lambda: self._prune(step))
+
+    def _checked(self, step: int) -> tuple[Checkpoint | None, str | None]:
+        if (content := self._team.first(lambda: self._manifest(step))) is None:
+            return None, f"{MANIFEST} is missing or fails its checksum"
+        files = {name: Seal(*seal) for name, seal in content.pop("files").items()}
+        checkpoint = Checkpoint(**content, files=files)
+        if changes := list(_differences(checkpoint.identity, self._identity)):
+            more = len(changes) - _NAMED_DIFFERENCES
+            listed = "; ".join(changes[:_NAMED_DIFFERENCES] + [f"and {more} more"] * (more > 0))
+            raise HzlibError(
+                f"{self._place(step)} belongs to another run: {listed}. Put those settings back, "
+                f"or choose another outdir; `train.init: {self.model_path(step)}` takes only the "
+                "weights."
+            )
+
+        def check_share() -> str | None:
+            rank, size = self._team.rank, self._team.size
+            share = ((name, seal) for name, seal in files.items() if seal.writer % size == rank)
+            return next(filter(None, (seal_problem(self.folder, *file) for file in share)), None)
+
+        problem = next(filter(None, self._team.each(check_share)), None)
+        return (None if problem else checkpoint), problem
+
+    def _manifest(self, step: int) -> dict[str, Any] | None:
+        path = self._place(step) / MANIFEST
+        try:
+            content = json.loads(path.read_bytes())
+            header = {key: content.pop(key) for key in ("format", "version", "checksum")}
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+            return None
+        # The checksum covers the version, which tells damage from the work of another hzlib.
+        if header["checksum"] != digest(header["version"], content):
+            return None
+        check_format(path, {**header, "format": f"hzlib {KIND}"}, KIND, VERSION)
+        return content
+
+    def _prune(self, newest: int) -> None:
+        steps = self._steps()
+        manifests = ((step, self._manifest(step)) for step in reversed(steps) if step <= newest)
+        kept = dict([(step, content) for step, content in manifests if content][:2])
+        for step in steps:
+            if step not in kept:
+                (self._place(step) / MANIFEST).unlink(missing_ok=True)
+                shutil.rmtree(self._place(step))
+        needed = {name for content in kept.values() for name in content["files"]}
+        for part in WALKERS, METRICS:
+            for path in (self.folder / part).glob("*"):
+                if f"{part}/{path.name}" not in needed:
+                    path.unlink()
+
+    def _steps(self) -> list[int]:
+        names = (re.fullmatch(r"step-(\d{9})", path.name) for path in self.folder.glob("step-*"))
+        return sorted(int(name[1]) for name in names if name)
+
+    def _place(self, step: int) -> Path:
+        return self.folder / f"step-{step:09d}"
+
+
+def _differences(saved: Any, wanted: Any, name: str = "") -> Iterator[str]:
+    if isinstance(saved, dict) and isinstance(wanted, dict):
+        for key in wanted | saved:
+            inner = f"{name}.{key}" if name else key
+            yield from _differences(saved.get(key, "absent"), wanted.get(key, "absent"), inner)
+    elif saved != wanted:
+        yield f"{name} was {saved} and is now {wanted}"
