@@ -137,7 +137,7 @@ class PoolReader:
         if not self._manifest.augment:
             return np.arange(n_sites), np.tile(np.eye(3), (n_sites, 1, 1))
         rng = _generator(self._seed, (_Purpose.AUGMENTATION, position))
-        # Q is Haar on O(3) once R's diagonal is positive; in odd dimension −Q flips the determinant.
+        # Q is Haar on O(3) once R's diagonal is positive, and det(−Q) = −det Q.
         q, r = np.linalg.qr(rng.normal(size=(n_sites, 3, 3)))
         q *= np.sign(np.diagonal(r, axis1=1, axis2=2))[:, None, :]
         return rng.permutation(n_sites), q * np.sign(np.linalg.det(q))[:, None, None]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
 from hzlib.model.dense import Dense
+from hzlib.model.network import Network
 from hzlib.optim.kfac import Factors
 from hzlib.optim.layout import Role
 
@@ -18,8 +19,14 @@ def parameter_roles(network: PyTree) -> PyTree:
     return _map_layers(
         lambda layer: _filled(layer, Role.HIDDEN if layer.hidden else Role.MATRIX, Role.BIAS),
         lambda _: Role.OTHER,
-        eqx.filter(network, eqx.is_array),
+        network,
     )
+
+
+def took_part(network: Network) -> Network:
+    """The mask of a step whose loss leaves the router out."""
+    absent = jax.tree.map(lambda _: False, network.router)
+    return eqx.tree_at(lambda mask: mask.router, jax.tree.map(lambda _: True, network), absent)
 
 
 def with_taps(network: PyTree) -> PyTree:
@@ -28,6 +35,13 @@ def with_taps(network: PyTree) -> PyTree:
         lambda layer: _filled(layer, layer.weight, layer.bias, layer.zero_taps()),
         lambda leaf: leaf,
         network,
+    )
+
+
+def without_taps(cotangent: PyTree) -> PyTree:
+    """The ordinary gradient within that of a tapped network."""
+    return _map_layers(
+        lambda layer: _filled(layer, layer.weight, layer.bias), lambda leaf: leaf, cotangent
     )
 
 

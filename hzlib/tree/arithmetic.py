@@ -10,13 +10,15 @@ from jaxtyping import Array, Complex, Float, Inexact
 
 # The longest sum that the compiler still unrolls and vectorises.
 _SHORT = 8
+# From this many entries on, a real product saves more time than it takes to compile.
+_LARGE_MATRIX = 512
 
 
 def matmul(
     x: Inexact[Array, "*batch rows inner"], y: Inexact[Array, "*batch inner columns"]
 ) -> Inexact[Array, "*batch rows columns"]:
     """x @ y at full precision, for any mix of real and complex factors."""
-    if x.shape[-1] <= _SHORT or not (jnp.iscomplexobj(x) or jnp.iscomplexobj(y)):
+    if x.shape[-2] * x.shape[-1] < _LARGE_MATRIX or not (jnp.iscomplexobj(x) or jnp.iscomplexobj(y)):
         return _dot(x, y)
     if not jnp.iscomplexobj(x):
         return jax.lax.complex(_dot(x, y.real), _dot(x, y.imag))

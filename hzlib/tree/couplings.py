@@ -5,6 +5,7 @@ beneath it. A site's channels are (S_x, S_y, S_z). The maps below are real and d
 couplings and the tree's shape.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -41,19 +42,24 @@ def compress_couplings(
     children: Children, pairs: Int[np.ndarray, "bonds 2"], exchange: Float[np.ndarray, "bonds 3 3"]
 ) -> list[NodeCouplings]:
     """The channel maps of each node. Time and memory follow the cuts' sizes, never N²."""
+    return list(stream_couplings(children, pairs, exchange))
+
+
+def stream_couplings(
+    children: Children, pairs: Int[np.ndarray, "bonds 2"], exchange: Float[np.ndarray, "bonds 3 3"]
+) -> Iterator[NodeCouplings]:
+    """The same maps one at a time, for a caller that passes over the nodes once."""
     n_sites = len(children) + 1
     matrix = coupling_matrix(n_sites, pairs, exchange)
     tolerance = _RANK_TOLERANCE * np.abs(exchange).max(initial=0.0)
     open_cuts: dict[int, _Cut] = {}
-    nodes = []
     for node, vertices in enumerate(children.tolist()):
         left, right = (
             _site_cut(matrix, vertex) if vertex < n_sites else open_cuts.pop(vertex)
             for vertex in vertices
         )
         couplings, open_cuts[n_sites + node] = _join(left, right, tolerance)
-        nodes.append(couplings)
-    return nodes
+        yield couplings
 
 
 def coupling_matrix(

@@ -1,7 +1,7 @@
 """Independent, exact samples of |ψ|² from a tree of isometries.
 
 A subtree is sampled from a pure state v of its bond, and leaves its vector u behind. The left
-subtree goes first, in one component of its mixed state; the right one is conditioned on the outcome.
+subtree goes first, in one component of its mixed state; the right one depends on the outcome.
 """
 
 from functools import partial

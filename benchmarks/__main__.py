@@ -1,0 +1,23 @@
+"""Run every benchmark, or those named, each in a process of its own: python -m benchmarks [NAME…]."""
+
+import subprocess
+import sys
+
+NAMES = ("kernels", "observables", "readers", "pool", "dag", "training", "optimizers", "refinement")
+
+
+def main(names: list[str]) -> None:
+    unknown = sorted(set(names) - set(NAMES))
+    if unknown:
+        sys.exit(f"No benchmark is called {unknown[0]}. Choose from {', '.join(NAMES)}.")
+    failed = []
+    for name in names or NAMES:
+        print(f"\n== {name}", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode:
+            failed.append(name)
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,57 @@
+# The default campaign, sized for five minutes on two cores. `snakemake --configfile mine.yaml`
+# replaces only the keys that mine.yaml names. docs/campaigns.md describes them all.
+
+outdir: results
+seed: 0
+
+# What to solve: files, globs or lattice specs.
+systems:
+  - config/systems/varbench.yaml
+  - config/systems/disordered.yaml
+
+# What to train on. `systems` are trained on only if they are listed under `include` too, as they
+# are here, so the gaps of this campaign's `model_energy` are in-sample.
+pool:
+  size: 24
+  shard_size: 24
+  min_sites: 6
+  max_sites: 16
+  include:
+    - config/systems/varbench.yaml
+    - config/systems/disordered.yaml
+  include_share: 0.5
+
+burn_in:
+  steps: 16
+
+train:
+  init: random
+  steps: 400
+  checkpoint_every: 100
+  estimator: vmc
+
+# Budgets for each system.
+finetune:
+  method: sweep
+  seconds: 10
+
+evaluate:
+  samples: 2048
+
+# How many jobs share burn_in, finetune and evaluate.
+batches: 2
+
+# Used only with `--profile slurm`: see docs/cluster.md.
+cluster:
+  account: null
+  partition: null
+  gpu_partition: null
+  gpus: 1 # on each training node; 0 for a CPU-only cluster
+  gpu_model: null
+  nodes: 1
+  unusable_gpu: warn
+  burn_in: { cpus: 2, memory_mb: 3000, minutes: 30 }
+  train: { cpus: 2, memory_mb: 4000, minutes: 60 }
+  finetune: { cpus: 2, memory_mb: 4000, minutes: 60 }
+  evaluate: { cpus: 2, memory_mb: 4000, minutes: 30 }
+  other: { cpus: 1, memory_mb: 2000, minutes: 20 }

@@ -1,0 +1,53 @@
+"""The hzlib command."""
+
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from hzlib.cli.common import warn
+from hzlib.cli.convert import convert
+from hzlib.cli.exact import exact
+from hzlib.cli.inspect import inspect
+from hzlib.errors import HzlibError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in inspect, exact, convert:
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hzlib {version('hzlib')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Ground states of quadratic spin-1/2 Hamiltonians."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. Bad input ends with a message and the exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show σ must not stop the program.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="hzlib")
+    except HzlibError as error:
+        warn(f"error: {error}")
+        sys.exit(2)

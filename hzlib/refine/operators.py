@@ -1,0 +1,182 @@
+"""The Hamiltonian in the bases of a node's three legs: its action, and its projection on a bond."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hzlib.refine.backend import Array, namespace
+from hzlib.refine.layout import OTHER_LEGS, Link
+
+# Intermediate arrays of about this many entries stay in a CPU's cache.
+_CHUNK = 1 << 17
+Links = dict[tuple[int, int], Link]
+
+
+class Block(NamedTuple):
+    """Everything beyond one leg, in that leg's basis."""
+
+    energy: Array  # [χ, χ]
+    channels: Array  # [k, χ, χ]
+    charges: np.ndarray | None = None  # each state's number of up spins, in a sector
+    overlaps: tuple[Array, ...] = ()  # [χ, χ′] with each lower state's basis
+
+
+def combined(factor: Array, channels: Array) -> Array:
+    """out[r] = Σ_k factor[r, k] channels[k]."""
+    count, size, _ = channels.shape
+    return (factor @ channels.reshape(count, size * size)).reshape(len(factor), size, size)
+
+
+def side_by_side(operators: Array) -> Array:
+    """[r, x′, x] as the matrix [x′, (x, r)] that `two_sided` takes."""
+    return operators.transpose(1, 2, 0).reshape(operators.shape[1], -1)
+
+
+def two_sided(tensor: Array, first: Array, second: Array) -> Array:
+    """out[z, x′, y′] = Σ_xyr first[x′, (x, r)] tensor[z, x, y] second[y, (r, y′)].
+
+    With r beside x, the sum over r is part of the second matrix product.
+    """
+    count, rows, columns = tensor.shape
+    step = max(1, _CHUNK // (rows * second.shape[1])) if isinstance(tensor, np.ndarray) else count
+    pieces = []
+    for start in range(0, count, step):
+        piece = tensor[start : start + step]
+        half = piece.reshape(-1, columns) @ second
+        pieces.append(first @ half.reshape(len(piece), first.shape[1], -1))
+    return pieces[0] if len(pieces) == 1 else namespace(tensor).concatenate(pieces)
+
+
+def pair_operator(
+    first: Array, second: Array, own_first: Array | None, own_second: Array | None, vectors: int
+) -> Callable[[Array], Array]:
+    """Σ_r first[r] ⊗ second[r] + own_first ⊗ 1 + 1 ⊗ own_second, on the last legs of [z, x, y].
+
+    It becomes one dense matrix if that is cheaper for this many `vectors` of length x·y.
+    """
+    xp = namespace(first)
+    (rank, x, _), y = first.shape, second.shape[1]
+    if rank and x * y * (rank / vectors + 1) < 1.3 * (rank + 1) * (x + y):
+        firsts, seconds = [first], [second]
+        if own_first is not None:
+            firsts.append(own_first[None])
+            seconds.append(xp.eye(y)[None])
+        if own_second is not None:
+            firsts.append(xp.eye(x)[None])
+            seconds.append(own_second[None])
+        dense = xp.concatenate(firsts).reshape(-1, x * x).T @ xp.concatenate(seconds).reshape(-1, y * y)
+        matrix = dense.reshape(x, x, y, y).transpose(0, 2, 1, 3).reshape(x * y, x * y).T
+        return lambda tensor: (tensor.reshape(-1, x * y) @ matrix).reshape(tensor.shape)
+
+    wide_first, wide_second = side_by_side(first), second.transpose(2, 0, 1).reshape(y, -1)
+
+    def apply(tensor: Array) -> Array:
+        tensor = tensor.reshape(-1, y).reshape(tensor.shape)  # one contiguous copy for all terms
+        out = two_sided(tensor, wide_first, wide_second) if rank else xp.zeros_like(tensor)
+        if own_first is not None:
+            out += own_first @ tensor
+        if own_second is not None:
+            out += (tensor.reshape(-1, y) @ own_second.T).reshape(tensor.shape)
+        return out
+
+    return apply
+
+
+def leg_operators(blocks: Sequence[Block], links: Links) -> dict[tuple[int, int], Array]:
+    """For each ordered pair of legs, the first one's side of their couplings."""
+    return {pair: combined(link.near, blocks[pair[0]].channels) for pair, link in links.items()}
+
+
+class LocalHamiltonian:
+    """H on one node's tensor, whose legs are taken in order of length as [a, b, c]."""
+
+    def __init__(
+        self, blocks: Sequence[Block], links: Links, sides: dict[tuple[int, int], Array], uses: int
+    ) -> None:
+        self.order = a, b, c = sorted(range(3), key=lambda leg: len(blocks[leg].energy))
+        self.shape = tuple(len(blocks[leg].energy) for leg in self.order)
+        self._own = own = [blocks[leg].energy for leg in self.order]
+        self._terms = [
+            (sides[i, j] * links[i, j].strength[:, None, None], sides[j, i])
+            for i, j in ((a, b), (a, c), (b, c))
+        ]
+        ab, ac, bc = self._terms
+        self._ab = pair_operator(*ab, own[0], own[1], uses * self.shape[2])
+        self._ac = pair_operator(*ac, None, own[2], uses * self.shape[1])
+        self._bc = pair_operator(*bc, None, None, uses * self.shape[0]) if len(bc[0]) else None
+
+    def flattened(self, tensor: Array) -> Array:
+        return tensor.transpose(self.order).reshape(-1)
+
+    def restored(self, vector: Array) -> Array:
+        return vector.reshape(self.shape).transpose([self.order.index(leg) for leg in range(3)])
+
+    def __call__(self, vector: Array) -> Array:
+        tensor = vector.reshape(self.shape)
+        out = self._ac(tensor.transpose(1, 0, 2)).transpose(1, 0, 2)
+        out = out + self._ab(tensor.transpose(2, 0, 1)).transpose(1, 2, 0)
+        if self._bc is not None:
+            out += self._bc(tensor)
+        return out.reshape(-1)
+
+    def diagonal(self) -> Array:
+        ab, ac, bc = (
+            (first.diagonal(0, 1, 2).T @ second.diagonal(0, 1, 2)).real
+            for first, second in self._terms
+        )
+        a, b, c = (own.diagonal().real for own in self._own)
+        return ((ab + a[:, None] + b)[:, :, None] + (ac + c)[:, None, :] + bc).reshape(-1)
+
+
+def projected(
+    basis: Array, leg: int, blocks: Sequence[Block], links: Links, sides: dict[tuple[int, int], Array]
+) -> tuple[Array, Array]:
+    """The energy and the channels of the two other legs' blocks, in the isometry basis[x, y, o]."""
+    x, y = OTHER_LEGS[leg]
+    size = basis.shape[2]
+    first = sides[x, y] * links[x, y].strength[:, None, None]
+    states = basis.transpose(2, 0, 1).reshape(size, -1)
+    inner = pair_operator(first, sides[y, x], blocks[x].energy, blocks[y].energy, size)
+    energy = states.conj() @ inner(states.reshape(size, *basis.shape[:2])).reshape(size, -1).T
+    channels = [
+        combined(links[near, leg].far.T * links[near, leg].strength, _sandwich(sides[near, leg], view))
+        for near, view in ((x, basis), (y, basis.transpose(1, 0, 2)))
+    ]
+    return energy, channels[0] + channels[1]
+
+
+def _sandwich(operators: Array, basis: Array) -> Array:
+    """out[r, o′, o] = Σ conj(basis[x′, y, o′]) operators[r, x′, x] basis[x, y, o]."""
+    xp = namespace(basis)
+    rank, (x, y, size) = len(operators), basis.shape
+    if not rank:
+        return xp.zeros((0, size, size), basis.dtype)
+    if x * size * (y + rank) < rank * y * (x + size):
+        wide = basis.transpose(1, 0, 2).reshape(y, x * size)
+        transfer = (wide.conj().T @ wide).reshape(x, size, x, size).transpose(0, 2, 1, 3)
+        return (operators.reshape(rank, -1) @ transfer.reshape(x * x, -1)).reshape(rank, size, size)
+    ket = basis.reshape(x, y * size)
+    bra = ket.reshape(x * y, size).conj().T
+    step = max(1, _CHUNK // basis.size)
+    return xp.concatenate(
+        [
+            bra @ (operators[start : start + step].reshape(-1, x) @ ket).reshape(-1, x * y, size)
+            for start in range(0, rank, step)
+        ]
+    )
+
+
+def transformed(tensor: Array, first: Array, second: Array) -> Array:
+    """out[x′, y′, o] = Σ first[x′, x] second[y′, y] tensor[x, y, o]."""
+    half = (first @ tensor.reshape(len(tensor), -1)).reshape(-1, *tensor.shape[1:])
+    return second @ half
+
+
+def action_cost(shape: Sequence[int], links: Links) -> float:
+    """Multiply-adds of one application of the local Hamiltonian."""
+    per_entry = sum(
+        min(shape[x] * shape[y], (len(links[x, y].strength) + 0.5) * (shape[x] + shape[y]))
+        for x, y in OTHER_LEGS
+    )
+    return per_entry * shape[0] * shape[1] * shape[2]

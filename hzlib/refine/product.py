@@ -1,0 +1,169 @@
+"""Product states by annealing: the start of every sweep, and the answer to a classical problem."""
+
+from collections.abc import Callable
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from hzlib.refine.graph import breadth_first, coupling_graph
+from hzlib.refine.problem import Problem
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.couplings import coupling_matrix
+from hzlib.tree.state import Children, Tree
+
+Spins = Float[np.ndarray, "sites components replicas"]
+
+
+def classical_axes(system: Hamiltonian) -> Float[np.ndarray, "sites 3"] | None:
+    """Each site's axis, if H uses only one component of each spin and so all its terms commute."""
+    exchange, field = system.exchange / system.scale, system.field / system.scale
+    owners = np.concatenate([np.repeat(system.pairs.T.ravel(), 3), np.arange(system.n_sites)])
+    used = np.concatenate([exchange.transpose(0, 2, 1).reshape(-1, 3), exchange.reshape(-1, 3), field])
+    gram = np.zeros((system.n_sites, 3, 3))
+    gram[:, 2, 2] = 1e-300  # a free spin points along z
+    np.add.at(gram, owners, used[:, :, None] * used[:, None, :])
+    axes = np.linalg.eigh(gram)[1][:, :, -1]
+    return axes if np.abs(np.cross(used, axes[owners])).max() <= 1e-13 else None
+
+
+class Annealer:
+    """Minimises ⟨H⟩ over unit vectors n_i in the span of frames[i], with ⟨S_i⟩ = n_i / 2."""
+
+    def __init__(self, system: Hamiltonian, frames: Float[np.ndarray, "sites components 3"]) -> None:
+        self.frames = frames
+        n_sites, width, _ = frames.shape
+        blocks = sparse.bsr_array((frames, np.arange(n_sites), np.arange(n_sites + 1))).tocsr()
+        full = coupling_matrix(n_sites, system.pairs, system.exchange)
+        self.matrix = sparse.csr_array(blocks @ full @ blocks.T) / 4
+        self.field = np.einsum("ica,ia->ic", frames, system.field)[:, :, None] / 2
+        graph = coupling_graph(system)
+        self.order = [site for part in breadth_first(graph, list(range(n_sites))) for site in part]
+        # Sites of one colour share no bond, so they can all move at once.
+        self._colours = []
+        for sites in _colour_classes(graph, self.order):
+            rows = self.matrix[(width * sites[:, None] + np.arange(width)).ravel()]
+            dense = rows.nnz > 0.08 * np.prod(rows.shape) or np.prod(rows.shape) < 4000
+            self._colours.append((sites, rows.toarray() if dense else rows, self.field[sites]))
+        squares = (self.matrix**2).sum(axis=1).reshape(n_sites, width) + self.field[:, :, 0] ** 2
+        self._hot = float(np.sqrt(squares.mean())) + 1e-300
+        entries = np.abs(np.concatenate([self.matrix.data, self.field.ravel()]))
+        entries = entries[entries > 1e-6 * self._hot]
+        weak = float(np.quantile(entries, 0.1)) if len(entries) else self._hot
+        self._cold = max(min(0.05 * self._hot, 0.3 * weak), 1e-3 * self._hot)
+
+    def fields(self, spins: Spins) -> Spins:
+        """∂E/∂n."""
+        return (self.matrix @ spins.reshape(-1, spins.shape[2])).reshape(spins.shape) + self.field
+
+    def energies(self, spins: Spins) -> Float[np.ndarray, " replicas"]:
+        return (spins * (self.fields(spins) + self.field)).sum(axis=(0, 1)) / 2
+
+    def run(
+        self,
+        replicas: int,
+        sweeps: int,
+        rng: np.random.Generator,
+        out_of_time: Callable[[], bool],
+        total_z: float | None = None,
+    ) -> Spins:
+        """Local minima, lowest first: `replicas` annealed ones, and a few grown from one site.
+
+        With `total_z`, a uniform field is adjusted to bring the sum of the last components there.
+        """
+        spins = _unit(rng.normal(size=(*self.field.shape[:2], replicas)))
+        for temperature in np.geomspace(self._hot, self._cold, sweeps):
+            if out_of_time():
+                break
+            self._sweep(spins, temperature, rng, total_z)
+        spins = np.concatenate([self._grown(rng), spins], axis=2)
+        for _ in range(100):
+            before = spins.copy()
+            self._sweep(spins, 0.0, rng, total_z)
+            if np.abs(spins - before).max() < 1e-3 or (out_of_time() and spins.shape[1] > 1):
+                break
+        return spins[:, :, np.argsort(self.energies(spins), kind="stable")]
+
+    def vectors(self, spins: Float[np.ndarray, "sites components"]) -> Float[np.ndarray, "sites 3"]:
+        return np.einsum("ic,ica->ia", spins, self.frames)
+
+    def _sweep(
+        self, spins: Spins, temperature: float, rng: np.random.Generator, total_z: float | None
+    ) -> None:
+        flat = spins.reshape(-1, spins.shape[2])
+        for sites, rows, field in self._colours:
+            pull = -(rows @ flat).reshape(len(sites), *spins.shape[1:]) - field
+            if total_z is not None:
+                pull[:, -1] += 2 * self._hot * (total_z - spins[:, -1].sum(axis=0)) / len(spins)
+            if temperature:
+                # For one component, logistic noise makes this the heat bath.
+                uniform = rng.random(pull.shape, np.float32).clip(1e-7)
+                pull += np.log(uniform / (1 - uniform)) * (temperature / 2)
+            else:
+                pull += 1e-12 * self._hot * spins[sites]
+            spins[sites] = _unit(pull)
+
+    def _grown(self, rng: np.random.Generator) -> Spins:
+        """Align each site with those placed before it. Without frustration this leaves no domain
+        wall, whereas annealing leaves many in a long chain."""
+        n_sites, width, _ = self.field.shape
+        seeds = 1e-9 * self._hot * rng.normal(size=(n_sites, width, 4))
+        spins = np.zeros(seeds.shape)
+        flat, matrix = spins.reshape(-1, 4), self.matrix
+        for site in self.order:
+            pull = seeds[site]
+            for component in range(width):
+                row = slice(*matrix.indptr[width * site + component :][:2])
+                pull[component] -= matrix.data[row] @ flat[matrix.indices[row]]
+            spins[site] = pull / np.sqrt((pull**2).sum(axis=0) + 1e-300)
+        return _unit(spins)
+
+
+def mean_field(
+    problem: Problem, rng: np.random.Generator, out_of_time: Callable[[], bool]
+) -> Float[np.ndarray, "sites 3"]:
+    """The spin directions of a low product state: real if the problem is, and in its sector."""
+    n_sites, ups = problem.n_sites, problem.ups
+    axes = np.eye(3)[[0, 2]] if problem.real else np.eye(3)
+    annealer = Annealer(problem.system, np.tile(axes, (n_sites, 1, 1)))
+    replicas, sweeps = int(np.clip(8000 // n_sites, 2, 32)), int(np.clip(2 * n_sites, 20, 300))
+    if ups is None:
+        return annealer.vectors(annealer.run(replicas, sweeps, rng, out_of_time)[:, :, 0])
+    spins = annealer.run(replicas, sweeps, rng, out_of_time, total_z=2 * ups - n_sites)
+    # Rounding the running sum spreads the up spins as evenly as the mean field has them; a sweep
+    # moves them only slowly. Sites that the mean field has decided stay as they are.
+    order = annealer.order
+    chance = (1 + spins[order, -1]) / 2
+    for _ in range(50):
+        chance = (chance + (ups - chance.sum(axis=0)) / n_sites).clip(0, 1)
+    running = np.floor(np.cumsum(chance, axis=0) + 0.5)
+    ranks = np.argsort(np.argsort(-np.diff(running, axis=0, prepend=0) - chance / 2, axis=0), axis=0)
+    rounded = np.zeros_like(spins)
+    rounded[order, -1] = np.where(ranks < ups, 1, -1)
+    return annealer.vectors(rounded[:, :, np.argmin(annealer.energies(rounded))])
+
+
+def product_tree(children: Children, vectors: Float[np.ndarray, "sites 3"]) -> Tree:
+    """The tree with χ = 1 in which spin i points along vectors[i]."""
+    x, y, z = vectors.T
+    across = x + 1j * y if y.any() else x
+    spinors = np.where(z >= 0, [1 + z, across], [across.conj(), 1 - z]).T
+    spinors = spinors / np.linalg.norm(spinors, axis=1, keepdims=True)
+    states = [*spinors, *[np.ones(1)] * len(children)]
+    tensors = tuple(np.outer(states[a], states[b])[:, :, None] for a, b in children.tolist())
+    return Tree(children, tensors, states[-1])
+
+
+def _unit(spins: Spins) -> Spins:
+    if spins.shape[1] == 1:
+        return np.where(spins < 0, -1.0, 1.0)
+    spins[:, -1] += 1e-150
+    return spins / np.sqrt((spins**2).sum(axis=1, keepdims=True))
+
+
+def _colour_classes(graph: sparse.csr_array, order: list[int]) -> list[np.ndarray]:
+    colours = np.full(len(order), -1)
+    for site in order:
+        taken = set(colours[graph.indices[graph.indptr[site] : graph.indptr[site + 1]]].tolist())
+        colours[site] = next(colour for colour in range(len(order)) if colour not in taken)
+    return [np.flatnonzero(colours == colour) for colour in range(colours.max() + 1)]

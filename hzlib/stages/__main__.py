@@ -1,0 +1,87 @@
+"""What every rule calls: `python -m hzlib.stages OUTDIR RULE [PART] --cores N --log FILE`."""
+
+import argparse
+import logging
+import os
+import socket
+from pathlib import Path
+
+from hzlib.errors import HzlibError
+from hzlib.stages import runtime
+from hzlib.stages.files import Files, job_name
+from hzlib.stages.plan import CODE, Plan, load_plan
+from hzlib.stages.slurm import GPU_RULES
+from hzlib.store.atomic import written_aside
+from hzlib.store.lock import exclusive
+
+log = logging.getLogger("hzlib")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m hzlib.stages")
+    parser.add_argument("outdir", type=Path)
+    parser.add_argument("rule", choices=list(CODE))
+    parser.add_argument("part", nargs="?", default="", help="the shard or batch")
+    parser.add_argument("--cores", type=int, default=runtime.available_cores())
+    parser.add_argument("--log", type=Path)
+    parser.add_argument("--task", action="store_true", help="be one node of a training job")
+    arguments = parser.parse_args()
+    runtime.start_logging(arguments.log)
+    try:
+        if arguments.task:
+            _run(arguments)
+            return
+        # A job can outlive the Snakemake that started it, and meet its own successor.
+        with exclusive(Files(arguments.outdir).job(arguments.rule, arguments.part)):
+            _run(arguments)
+    except HzlibError as error:
+        log.error("%s", error)
+        raise SystemExit(2) from None
+    except Exception:
+        log.exception("Unexpected error")
+        raise SystemExit(1) from None
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    plan, rule, part = load_plan(arguments.outdir), arguments.rule, arguments.part
+    cores = min(arguments.cores, runtime.available_cores())
+    runtime.configure(cores=cores)
+    log.info("%s: starting on %s, cores: %d", job_name(rule, part), socket.gethostname(), cores)
+    if rule in GPU_RULES:
+        _check_gpu(plan, job_name(rule, part))
+    if rule != "train":
+        # Several of these jobs may share a workstation's one GPU.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    from hzlib.stages import jobs
+
+    job = jobs.Job(plan, part, cores, arguments.log)
+    if arguments.task:
+        jobs.train_task(job)
+        return
+    stamp = plan.stamp(rule, part)
+    for earlier in stamp.parent.glob("*.done"):
+        earlier.unlink()
+    jobs.JOBS[rule](job)
+    stamp.touch()
+
+
+def _check_gpu(plan: Plan, job: str) -> None:
+    if not runtime.given_a_gpu():
+        return
+    problem = runtime.gpu_problem()
+    if problem is None:
+        runtime.insist_on_gpu()
+        return
+    message = f"{job} was given a GPU on {socket.gethostname()} and cannot use it: {problem}."
+    if plan.campaign.cluster.unusable_gpu == "stop":
+        raise HzlibError(f"{message} For a CPU-only cluster, set `cluster.gpus: 0`.")
+    message += " It goes on with the CPU, which is slower."
+    log.warning("WARNING: %s", message)
+    with written_aside(plan.files.notices / f"{job}.txt") as aside:
+        aside.write_text(message, encoding="utf-8")
+    if runtime.installation_problem() is None:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""What each rule asks of Slurm, and how training is started on several nodes."""
+
+import math
+import os
+import re
+import signal
+import socket
+import subprocess
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+from hzlib.config.cluster import ClusterSettings
+
+GPU_RULES = ("burn_in", "train", "finetune", "evaluate")
+GROWTH = 1.5  # of memory and time, with each retry
+
+
+def resources(cluster: ClusterSettings, rule: str) -> dict[str, Any]:
+    """The resources of a rule, in the words of Snakemake's Slurm plugin."""
+    size = getattr(cluster, rule) if rule in GPU_RULES else cluster.other
+    gpus = cluster.gpus if rule == "train" else min(cluster.gpus, rule in GPU_RULES)
+    partition = (cluster.gpu_partition if gpus else None) or cluster.partition
+    asked: dict[str, Any] = {
+        "cpus_per_task": size.cpus,
+        "mem_mb": _growing(size.memory_mb, lambda: cluster.max_memory_mb or _limits(partition)[0]),
+        "runtime": _growing(size.minutes, lambda: cluster.max_minutes or _limits(partition)[1]),
+        "slurm_account": cluster.account,
+        "slurm_partition": partition,
+    }
+    if gpus:
+        # One task a node, however many GPUs it has.
+        gres = ":".join(filter(None, ["gpu", cluster.gpu_model, str(gpus)]))
+        asked |= {"gres": gres, "tasks_per_gpu": 0}
+    if rule == "train" and cluster.nodes > 1:
+        # With `mpi`, the plugin leaves it to the job to call srun.
+        asked |= {"mpi": "srun", "nodes": cluster.nodes, "tasks": cluster.nodes}
+    return {name: value for name, value in asked.items() if value is not None}
+
+
+def _growing(first: int, limit: Callable[[], float]) -> Callable[[Any, int], int]:
+    def amount(wildcards: Any, attempt: int) -> int:
+        if attempt == 1:
+            return first
+        # Slurm would refuse a job past its limits, or keep it waiting for ever.
+        return int(max(first, min(math.ceil(first * GROWTH ** (attempt - 1)), limit())))
+
+    return amount
+
+
+@cache
+def _limits(partition: str | None) -> tuple[float, float]:
+    """The memory of a partition's largest node in MB, and its time limit in minutes."""
+    command = ["sinfo", "--noheader", "--exact", "--format=%P %m %l"]
+    try:
+        listing = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        listing = ""
+    return partition_limits(listing, partition)
+
+
+def partition_limits(listing: str, partition: str | None) -> tuple[float, float]:
+    """Read lines such as `main* 8000 2-00:00:00`, where a star marks the default partition."""
+    names = partition.split(",") if partition else []
+    rows = [
+        (int(memory), _minutes(time))
+        for name, star, memory, time in re.findall(r"^(\S+?)(\*?) (\d+)\+? (\S+)$", listing, re.M)
+        if name in names or (star and not names)
+    ]
+    memories, times = zip(*rows, strict=True) if rows else ([math.inf], [math.inf])
+    return max(memories), min(times)
+
+
+def _minutes(time: str) -> float:
+    match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", time)
+    if not match:
+        return math.inf
+    days, hours, minutes = (int(part or 0) for part in match.groups())
+    return (days * 24 + hours) * 60 + minutes
+
+
+def run_on_each_node(command: Sequence[str], nodes: int, cores: int) -> int:
+    """Run a command once on each node of this job, as one JAX program. Returns its exit status."""
+    # Task 0 runs here, on the job's first node. Slurm's name for a node need not be a host name.
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        coordinator = f"{socket.gethostname()}:{probe.getsockname()[1]}"
+    # Slurm signals the tasks itself; staying alive keeps the job's lock until they have saved.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    shape = [f"--nodes={nodes}", f"--ntasks={nodes}", f"--cpus-per-task={cores}"]
+    return subprocess.call(
+        ["srun", *shape, "--kill-on-bad-exit", "--export=ALL", *command],
+        env={"JAX_COORDINATOR_ADDRESS": coordinator, **os.environ},
+    )

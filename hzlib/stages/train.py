@@ -1,0 +1,201 @@
+"""The train rule: train the network on the pool, from the last checkpoint if there is one."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
+from hzlib.errors import HzlibError
+from hzlib.model.network import Network
+from hzlib.optim.optimizer import Optimizer
+from hzlib.store.burn_in import read_burn_in
+from hzlib.store.lock import exclusive
+from hzlib.store.manifest import read_manifest
+from hzlib.store.metrics import COLUMNS, write_metrics
+from hzlib.store.models import save_model, starting_model
+from hzlib.store.pool_reader import Draw, PoolReader
+from hzlib.store.team import Team
+from hzlib.train.devices import start_devices
+from hzlib.train.interrupts import EXIT_STATUS, Abandoned, Termination
+from hzlib.train.loop import Report, as_type, training_steps
+from hzlib.train.roles import parameter_roles
+from hzlib.train.run import Run
+from hzlib.train.state import TrainState
+from hzlib.train.step import Stepper
+from hzlib.train.walkers import Parked
+
+log = logging.getLogger(__name__)
+
+_MOST_SKIPS_IN_A_ROW = 5
+_PROGRESS_SECONDS = 10
+# L-BFGS evaluates every system several times a step.
+_MOST_FIXED_SYSTEMS = 64
+
+
+def initial_model(
+    model_out: Path, metrics_out: Path, *, seed: int, model: ModelSettings, init: str
+) -> None:
+    """The outputs of a training of no steps."""
+    save_model(starting_model(model, init, seed), model_out)
+    write_metrics(metrics_out, COLUMNS)
+
+
+def train(
+    pool: Path,
+    burn_in: Path | None,
+    state: Path,
+    model_out: Path,
+    metrics_out: Path,
+    *,
+    seed: int,
+    model: ModelSettings,
+    router: RouterSettings,
+    sampler: SamplerSettings,
+    train: TrainSettings,
+) -> None:
+    """Train until step `train.steps`, with checkpoints in the folder `state`.
+
+    Under srun, every task calls this with the same arguments. On SIGTERM it saves and exits.
+    """
+    mesh = start_devices(train.devices)
+    team = Team.present()
+    name = train.optimizer.name
+    stepper = Stepper(
+        router=router,
+        sampler=sampler,
+        estimator=train.estimator,
+        seed=seed,
+        mesh=mesh,
+        probing=name == "kfac",
+        fixed_routes=name == "lbfgs",
+    )
+    dtype = train.optimizer.parameter_type
+    shapes = jax.eval_shape(lambda: as_type(Network(model, key=jax.random.key(0)), dtype))
+    optimizer = Optimizer(train.optimizer, shapes, parameter_roles(shapes), mesh)
+    burnt_in = Path(train.reuse_mcmc) if train.reuse_mcmc else burn_in
+
+    def unvisited(draw: Draw) -> Parked | None:
+        if burnt_in is None or train.estimator == "exact":
+            return None
+        return read_burn_in(burnt_in, draw, router, sampler)
+
+    with contextlib.ExitStack() as stack:
+        reader = stack.enter_context(PoolReader(pool, seed, train.batch))
+        batch = _fixed_batch(pool, len(reader), seed, train) if name == "lbfgs" else reader.batch
+        team.first(lambda: stack.enter_context(exclusive(state)))
+        identity: dict[str, Any] = {
+            "seed": seed,
+            "pool": reader.digest,
+            "model": model.model_dump(),
+            "router": router.model_dump(),
+            "sampler": sampler.model_dump(),
+            "train": train.model_dump(include={"batch", "estimator"})
+            | {"optimizer": optimizer.record()},
+        }
+        run = Run(state, team, identity, train.steps)
+        termination = stack.enter_context(Termination())
+        current = run.start(optimizer, lambda: starting_model(model, train.init, seed), metrics_out)
+        stack.callback(run.close)
+
+        def source(step: int) -> tuple[list[Draw], list[Parked | None]]:
+            draws = batch(step)
+            return draws, run.walkers(draws, unvisited)
+
+        if team.rank == 0:
+            log.info(
+                "Training with %s from step %d to %d, on %d %s device(s) in %d process(es)",
+                *(name, current.step, train.steps, mesh.size, jax.default_backend(), team.size),
+            )
+        reports = training_steps(current, stepper, optimizer, source)
+        current = _follow(reports, current, run, termination, train)
+        team.first(lambda: save_model(current.network, model_out))
+
+
+def _follow(
+    reports: Iterator[Report],
+    state: TrainState,
+    run: Run,
+    termination: Termination,
+    train: TrainSettings,
+) -> TrainState:
+    """Record and save the loop's steps until the last one."""
+    progress = _Progress(state, train.steps, silent=run.team.rank > 0)
+    stopping = any(run.team.each(lambda: termination.requested))
+    while state.step < train.steps and not stopping:
+        try:
+            # Several processes cannot agree on a stop in the middle of a step.
+            with termination.abandoning(run.team.size == 1):
+                report = next(reports, None)
+        except Abandoned:
+            stopping = True
+            break
+        if report is None:
+            log.info("L-BFGS has converged after %d steps: it finds no lower energy.", state.step)
+            break
+        state, stopping = report.state, run.record(report, termination.requested)
+        progress.note(report)
+        if state.skipped >= _MOST_SKIPS_IN_A_ROW:
+            raise HzlibError(
+                f"Training stopped at step {state.step}: {state.skipped} steps in a row were not "
+                "finite. Lower train.optimizer.learning_rate (for kfac, raise its damping), and "
+                "check the systems of the rows marked `skipped` in metrics.csv. To keep what was "
+                "learnt, give train.init the model.eqx of the last checkpoint."
+            )
+        if state.step % train.checkpoint_every == 0:
+            run.save(state)
+    run.save(state)
+    if stopping and state.step < train.steps:
+        log.warning("Stopped by SIGTERM and saved at step %d. Run again to go on.", state.step)
+        raise SystemExit(EXIT_STATUS)
+    if run.team.rank == 0:
+        log.info("Trained for %.1f s; checkpoints took %.2f s", state.walltime, run.saving_seconds)
+    return state
+
+
+def _fixed_batch(
+    pool: Path, size: int, seed: int, train: TrainSettings
+) -> Callable[[int], list[Draw]]:
+    """L-BFGS's systems: those of the pool's first epoch, at every step."""
+    reason = "train.optimizer.name: lbfgs searches along lines, so it needs a fixed objective"
+    if read_manifest(pool).on_the_fly:
+        raise HzlibError(f"{reason}, but pool.on_the_fly never draws a system twice. Turn it off.")
+    if size > max(_MOST_FIXED_SYSTEMS, train.batch):
+        raise HzlibError(
+            f"{reason}: the whole pool, of {size} systems, in every evaluation. Lower pool.size to "
+            f"{_MOST_FIXED_SYSTEMS} or fewer, or accept the cost with `train.batch: {size}`."
+        )
+    with PoolReader(pool, seed, size) as reader:
+        draws = list({draw.index: draw for draw in reader.batch(0)}.values())
+    return lambda _: draws
+
+
+class _Progress:
+    """A line every few seconds, and a warning for each skipped step."""
+
+    def __init__(self, state: TrainState, steps: int, *, silent: bool) -> None:
+        self._last, self._steps, self._silent = state.step, steps, silent
+        self._since = time.monotonic()
+        self._energies: list[float] = []
+
+    def note(self, report: Report) -> None:
+        step, seconds = report.state.step, time.monotonic() - self._since
+        if self._silent:
+            return
+        if report.state.skipped:
+            systems = ", ".join(row["system"] for row in report.rows)
+            log.warning("Step %d (%s) was not finite and is skipped.", step - 1, systems)
+            return
+        self._energies += [row["energy"] / row["n_sites"] for row in report.rows]
+        if seconds >= _PROGRESS_SECONDS or step == self._steps:
+            pace = seconds / (step - self._last)
+            mean = sum(self._energies) / len(self._energies)
+            log.info(
+                "Step %d of %d: mean energy per site %.5g, %.3g s a step, about %.0f s left",
+                *(step, self._steps, mean, pace, pace * (self._steps - step)),
+            )
+            self._last, self._since, self._energies = step, time.monotonic(), []

@@ -1,0 +1,96 @@
+"""The keys that describe a system, shared by the native format, lattice specs and graphs."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hzlib.systems import limits
+from hzlib.systems.formats import values
+from hzlib.systems.hamiltonian import Hamiltonian, Reference
+from hzlib.systems.names import BadInput, quoted, within
+
+TEXTBOOK = "numbers multiply S = σ/2 (textbook), and each pair counts once"
+PAULI = "numbers multiply Pauli matrices σ = 2S: J = 4c and h = 2c"
+
+
+def assemble(n_sites: int, pairs: Any, exchange: Any, field: Any, **rest: Any) -> Hamiltonian:
+    """A system that is not yet named, so that an error is placed by its file alone."""
+    return Hamiltonian(n_sites, pairs, exchange, field, **{"tag": ""} | rest)
+
+
+def convention_factors(stated: Any, default: str | None) -> tuple[float, float, str]:
+    """The factors on couplings and on fields, and their description."""
+    with within("convention"):
+        name = values.choice(default or "textbook" if stated is None else stated, _CONVENTIONS)
+    return _CONVENTIONS[name]
+
+
+def described(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of `keys` that are in DESCRIPTION, as arguments of a Hamiltonian."""
+    arguments = {}
+    for name, read in DESCRIPTION.items():
+        if keys.get(name) is not None:
+            with within(name):
+                arguments[name] = read(keys[name])
+    return arguments
+
+
+def json_ready(value: Any, depth: int = 0) -> Any:
+    """Any value as one that JSON can hold."""
+    limits.check(depth, limits.NESTING, "levels of nesting")
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {values.text(str(key)): json_ready(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item, depth + 1) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else values.text(str(value))
+
+
+def label(value: Any) -> Any:
+    """A site's label as a hashable value; JSON turns tuples into lists."""
+    value = value if type(value) is int else json_ready(value)
+    if isinstance(value, dict):
+        raise BadInput(f"{quoted(value)} cannot label a site. Use a name or a number.")
+    return tuple(map(label, value)) if isinstance(value, list) else value
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise BadInput(f"expected keys with values, not {quoted(value)}.")
+    return json_ready(value)
+
+
+def _metadata(value: Any) -> dict[str, Any]:
+    return mapping(value if isinstance(value, Mapping) else {"text": value})
+
+
+def _reference(value: Any) -> Reference | None:
+    if not isinstance(value, Mapping):
+        return Reference(values.number(value))
+    if not value:
+        return None
+    keys = values.by_key(value, {name: name for name in ("energy", "kind", "source")})
+    if "energy" not in keys:
+        if "energy" in value:
+            return None
+        raise BadInput(f"the key 'energy' is missing from {quoted(value)}. Check its spelling.")
+    kind, source = (values.text(keys.get(name, "")) for name in ("kind", "source"))
+    return Reference(values.number(keys["energy"]), kind, source)
+
+
+_CONVENTIONS = {"textbook": (1.0, 1.0, TEXTBOOK), "pauli": (4.0, 2.0, PAULI)}
+DESCRIPTION = {
+    "tag": values.text,
+    "units": values.text,
+    "category": values.text,
+    "metadata": _metadata,
+    "offset": values.number,
+    "sz": values.number,
+    "cut_offset": values.number,
+    "reference": _reference,
+}

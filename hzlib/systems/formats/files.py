@@ -1,0 +1,107 @@
+"""From a path to clean text: compression, encodings and line ends."""
+
+import codecs
+import gzip
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from hzlib.systems import limits
+from hzlib.systems.names import BadInput
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SPREADSHEET = "this is a spreadsheet program's own file. Save the sheet as CSV."
+_CHUNK = 2**20
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, unpacked if it is gzip or a zip of one file."""
+    try:
+        limits.check(path.stat().st_size, limits.FILE_BYTES, "bytes")
+        with path.open("rb") as stream:
+            # A pipe has no size to check beforehand.
+            data = stream.read() if path.is_file() else _read_pipe(stream)
+    except OSError as error:
+        raise BadInput(f"cannot be read ({error.strerror}). Check the path.") from None
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            return _unpacked(lambda: gzip.GzipFile(fileobj=io.BytesIO(data)))
+        if data.startswith(b"PK\x03\x04"):
+            return _unzipped(zipfile.ZipFile(io.BytesIO(data)))
+    except (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        raise BadInput(f"the archive is damaged ({error}). Copy or pack it again.") from None
+    return data
+
+
+def _read_pipe(stream: IO[bytes]) -> bytes:
+    data = bytearray()
+    while chunk := stream.read(_CHUNK):
+        data += chunk
+        limits.check(len(data), limits.FILE_BYTES, "bytes")
+    return bytes(data)
+
+
+def _unpacked(opened: Callable[[], Any]) -> bytes:
+    """Counts the bytes in a first pass that keeps none of them."""
+    size = 0
+    with opened() as stream:
+        while chunk := stream.read(_CHUNK):
+            size += len(chunk)
+            limits.check(size, limits.FILE_BYTES, "unpacked bytes")
+    with opened() as stream:
+        return stream.read()
+
+
+def _unzipped(archive: zipfile.ZipFile) -> bytes:
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    names = [name for name in names if not name.startswith("__MACOSX/")]
+    if {"[Content_Types].xml", "mimetype"} & set(names):
+        raise BadInput(_SPREADSHEET)
+    if len(names) != 1:
+        raise BadInput(f"the archive holds {len(names)} files. Unpack it and name those to read.")
+    return _unpacked(lambda: archive.open(names[0]))
+
+
+def decode(data: bytes) -> str:
+    """Text whose lines end in \\n, with no byte-order mark and only ordinary spaces."""
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise BadInput(_SPREADSHEET)
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        if encoding != "utf-8":
+            raise BadInput(f"the {encoding.upper()} text is damaged. Save it as UTF-8.") from None
+        text = data.decode("cp1252", errors="replace")
+    text = text.rstrip("\0\x1a")
+    if "\0" in text:
+        raise BadInput("this is not text, gzip, zip or HDF5. Export it as CSV or JSON.")
+    if "\r" in text:
+        text = re.sub(r"\r\r?\n|\r", "\n", text)
+    if not text.isascii():
+        text = re.sub("[\ufeff\u200b]", "", re.sub("[\u00a0\u2009\u202f]", " ", text))
+    if not text or text.isspace():
+        raise BadInput("the file is empty. Give a file that holds a Hamiltonian.")
+    return text
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows in the zero high byte of ASCII characters.
+    even, odd = data[:400:2], data[1:400:2]
+    if 2 * odd.count(0) > len(odd) and 0 not in even:
+        return "utf-16-le"
+    if 2 * even.count(0) > len(even) and 0 not in odd:
+        return "utf-16-be"
+    return "utf-8"

@@ -1,0 +1,107 @@
+"""From the items of `systems`, or a command's arguments, to Hamiltonians."""
+
+import copy
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from hzlib.config.systems import ReadOptions
+from hzlib.systems import limits
+from hzlib.systems.entries import input_files, is_written_out, matching_files, split_file_entry
+from hzlib.systems.formats import detect, files, specs, values
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.names import BadInput, listed, suggestion, within
+
+__all__ = ["input_files", "load_systems"]
+
+
+def load_systems(entries: Iterable[Any], options: ReadOptions | None = None) -> list[Hamiltonian]:
+    """The systems of paths, globs, lattice specs, mappings and graphs, in order, tagged uniquely."""
+    options = (options or ReadOptions()).read_options()
+    if isinstance(entries, str | os.PathLike | Mapping):
+        entries = [entries]
+    systems = []
+    # An overflow leaves an infinity, which the Hamiltonian then refuses in words.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for index, entry in enumerate(entries):
+            systems += _load_entry(entry, f"systems[{index}]", options)
+    return _uniquely_tagged(systems)
+
+
+def _load_entry(entry: Any, place: str, options: ReadOptions) -> list[Hamiltonian]:
+    if isinstance(entry, Hamiltonian):
+        return [entry]
+    if is_written_out(entry):
+        with within(entry[:200]):
+            if entry.lstrip().startswith("{"):
+                return _named(detect.read_text(values.text(entry), options), "system")
+            return specs.read_spec(specs.parse_line(entry.strip()), options)
+    with within(place):
+        pattern, own = split_file_entry(entry)
+        if pattern is None:
+            return _named(detect.read_document(entry, options), "system")
+        options = _overridden(options, own)
+    return [system for path in matching_files(pattern) for system in _load_file(path, options)]
+
+
+def _overridden(options: ReadOptions, own: Mapping[str, Any]) -> ReadOptions:
+    known = ReadOptions.model_fields
+    for key in own.keys() - known.keys():
+        raise BadInput(
+            f"unknown key {key!r}.{suggestion(key, known)} A file may have {listed(known)}."
+        )
+    try:
+        return ReadOptions(**options.model_dump() | dict(own))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInput(f"{first['msg']}.", str(first["loc"][0])) from None
+
+
+def _load_file(path: Path, options: ReadOptions) -> list[Hamiltonian]:
+    unpacked = path.with_suffix("") if path.suffix.lower() in (".gz", ".zip") else path
+    with within(str(path)):
+        systems = detect.read_content(files.read_bytes(path), options)
+        return _named(systems, values.text(unpacked.stem))
+
+
+def _named(found: Iterator[Hamiltonian], name: str) -> list[Hamiltonian]:
+    """The systems of one input; those with no tag take its name."""
+    systems, terms = [], 0
+    for system in found:
+        terms += system.n_sites + len(system.pairs)
+        limits.check(terms, limits.TERMS_PER_INPUT, "sites and bonds in one input")
+        systems.append(system)
+    if not systems:
+        raise BadInput("the list of systems is empty. Add one.")
+    return [
+        system if system.tag else _tagged(system, name if len(systems) == 1 else f"{name}_{index}")
+        for index, system in enumerate(systems)
+    ]
+
+
+def _uniquely_tagged(systems: list[Hamiltonian]) -> list[Hamiltonian]:
+    taken = {system.tag for system in systems}
+    repeats: dict[str, int] = {}
+    result = []
+    for system in systems:
+        tag = system.tag
+        if tag in repeats:
+            while tag in taken:
+                repeats[system.tag] += 1
+                tag = f"{system.tag}_{repeats[system.tag]}"
+            taken.add(tag)
+            system = _tagged(system, tag)
+        repeats.setdefault(tag, 1)
+        result.append(system)
+    return result
+
+
+def _tagged(system: Hamiltonian, tag: str) -> Hamiltonian:
+    """A copy that shares the arrays, which `dataclasses.replace` would check and copy again."""
+    renamed = copy.copy(system)
+    object.__setattr__(renamed, "tag", tag)
+    return renamed

@@ -1,0 +1,130 @@
+"""The files of one training run: its checkpoints, parked walkers and metrics."""
+
+import io
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hzlib.model.network import Network
+from hzlib.optim.optimizer import Optimizer
+from hzlib.optim.sharding import placed, replicated
+from hzlib.store.checkpoint import Checkpoint, Checkpoints
+from hzlib.store.metrics import MetricsLog
+from hzlib.store.models import load_model, save_model
+from hzlib.store.parking import Parking
+from hzlib.store.pool_reader import Draw
+from hzlib.store.sealed import Seals, write_arrays
+from hzlib.store.team import Team
+from hzlib.train.loop import Report, as_type
+from hzlib.train.state import TrainState
+from hzlib.train.walkers import Parked
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """All processes of the team call each method together, and each touches only its own files."""
+
+    parking: Parking
+    metrics: MetricsLog | None = None  # process 0 keeps it
+
+    def __init__(self, folder: Path, team: Team, identity: Mapping[str, Any], steps: int) -> None:
+        """Find the checkpoint to go on from, in a run that is to have `steps` steps."""
+        self.team, self.saving_seconds = team, 0.0
+        self._checkpoints = Checkpoints(folder, team, identity)
+        self._found: Checkpoint | None = self._checkpoints.newest()
+        if self._found and self._found.step > steps:
+            log.warning(
+                "%s is already at step %d. It is kept, and a run of %d steps is made beside it.",
+                *(folder, self._found.step, steps),
+            )
+            self._checkpoints = Checkpoints(folder / f"until-{steps}", team, identity)
+            self._found = self._checkpoints.newest()
+        self._saved = self._found.step if self._found else -1
+
+    def start(
+        self, optimizer: Optimizer, first_network: Callable[[], Network], metrics: Path
+    ) -> TrainState:
+        """The saved state on the devices present, or else a new one."""
+        found, checkpoints = self._found, self._checkpoints
+        network = load_model(checkpoints.model_path(found.step)) if found else first_network()
+        network = placed(network, replicated(optimizer.mesh))
+        network = as_type(network, optimizer.settings["parameter_type"])
+        if found:
+            moments = checkpoints.optimizer_state(found, optimizer.template)
+            state = TrainState(found.step, network, moments, **found.progress)
+        else:
+            state = TrainState(0, network, optimizer.init(network))
+
+        def open_files() -> None:
+            folder, files = checkpoints.folder, found.files if found else None
+            folder.mkdir(parents=True, exist_ok=True)
+            self.parking = Parking(folder, self.team, state.step, files)
+            if self.team.rank == 0:
+                self.metrics = MetricsLog(metrics, folder, files)
+
+        checkpoints.rewind(self._saved)
+        self.team.each(open_files)
+        # At step 0 too: it shows at once that saving works, and is there to fall back on.
+        self.save(state)
+        return state
+
+    def close(self) -> None:
+        self.parking.close()
+
+    def walkers(
+        self, draws: Sequence[Draw], unvisited: Callable[[Draw], Parked | None]
+    ) -> list[Parked | None]:
+        """Each draw's walkers, read by the process that owns them and handed to all."""
+
+        def own(draw: Draw) -> Parked:
+            if draw.shard is None or not self.parking.owns(draw.index):
+                return {}
+            return self.parking.get(draw.index) or unvisited(draw) or {}
+
+        if self.team.size == 1:
+            return [own(draw) or None for draw in draws]
+
+        def packed() -> bytes:
+            arrays = {f"{at}/{k}": x for at, draw in enumerate(draws) for k, x in own(draw).items()}
+            write_arrays(buffer := io.BytesIO(), arrays)
+            return buffer.getvalue()
+
+        walkers: list[Parked] = [{} for _ in draws]
+        for share in self.team.each_bytes(packed):
+            for member, array in np.load(io.BytesIO(share)).items():
+                at, _, name = member.partition("/")
+                walkers[int(at)][name] = array
+        return [one or None for one in walkers]
+
+    def record(self, report: Report, stop: bool) -> bool:
+        """Park a step's walkers and log its rows. Tells whether any process wishes to `stop`."""
+
+        def write() -> bool:
+            for index, walkers in report.walkers.items():
+                self.parking.put(index, walkers)
+            if self.metrics:
+                self.metrics.append(report.rows)
+            return stop
+
+        return any(self.team.each(write))
+
+    def save(self, state: TrainState) -> None:
+        """Make a checkpoint, unless this step has one."""
+
+        def seal_rest() -> Seals:
+            metrics = self.metrics.seal(state.step) if self.metrics else {}
+            return self.parking.seal(state.step) | metrics
+
+        if state.step != self._saved:
+            started = time.perf_counter()
+            progress = {"skipped": state.skipped, "walltime": state.walltime}
+            write_model = partial(save_model, state.network)
+            self._checkpoints.save(state.step, progress, write_model, state.optimizer, seal_rest)
+            self._saved = state.step
+            self.saving_seconds += time.perf_counter() - started

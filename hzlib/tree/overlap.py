@@ -1,0 +1,49 @@
+"""The overlap of two trees."""
+
+import numpy as np
+from jaxtyping import Inexact
+
+from hzlib.errors import HzlibError
+from hzlib.tree.state import Tree, isometric
+
+_MAX_DENSE_SITES = 24
+
+
+def overlap(bra: Tree, ket: Tree) -> complex:
+    """⟨bra|ket⟩ of the normalised states.
+
+    Trees that group the sites alike are contracted, whatever the order of their nodes and children.
+    Others are written out in full, which only small systems allow.
+    """
+    if bra.n_sites != ket.n_sites:
+        raise HzlibError(f"States of {bra.n_sites} and {ket.n_sites} sites have no overlap.")
+    bra, ket = isometric(bra), isometric(ket)
+    nodes = {frozenset(pair): node for node, pair in enumerate(ket.children.tolist())}
+    # For each open vertex of the bra: the same vertex of the ket, and their bases' overlaps.
+    open_vertices = {site: (site, np.eye(2)) for site in range(bra.n_sites)}
+    for node, pair in enumerate(bra.children.tolist()):
+        (left, first), (right, second) = (open_vertices.pop(vertex) for vertex in pair)
+        twin = nodes.get(frozenset((left, right)))
+        if twin is None:
+            return complex(np.vdot(_written_out(bra), _written_out(ket)))
+        tensor = ket.tensors[twin] if ket.children[twin, 0] == left else ket.tensors[twin].swapaxes(0, 1)
+        image = second @ np.tensordot(first, tensor, 1)
+        matrix = np.tensordot(bra.tensors[node].conj(), image, ([0, 1], [0, 1]))
+        open_vertices[bra.n_sites + node] = ket.n_sites + twin, matrix
+    return complex(np.vdot(bra.top, open_vertices.popitem()[1][1] @ ket.top))
+
+
+def _written_out(tree: Tree) -> Inexact[np.ndarray, "..."]:
+    """The state with an axis for each site."""
+    if tree.n_sites > _MAX_DENSE_SITES:
+        raise HzlibError(
+            f"The two trees group their sites differently, and above {_MAX_DENSE_SITES} sites their "
+            "overlap cannot be contracted. Start one solve from the other's state."
+        )
+    # Going down from the root, the array never exceeds the state's own size by much.
+    state, axes = tree.top, [2 * tree.n_sites - 2]
+    for node in reversed(range(len(tree.tensors))):
+        axis = axes.index(tree.n_sites + node)
+        state = np.tensordot(state, tree.tensors[node], (axis, 2))
+        axes = axes[:axis] + axes[axis + 1 :] + tree.children[node].tolist()
+    return state.transpose(np.argsort(axes))

@@ -1,0 +1,96 @@
+"""Training in real processes: killed, terminated, out of space, and several on loopback."""
+
+import shutil
+import signal
+import socket
+
+import numpy as np
+import pytest
+
+from tests.train.trainer import energies, finish, results, spawn, train_in, weights
+
+pytestmark = pytest.mark.slow
+
+
+def spawn_two(folder, pool, fates=(None, None), **changes):
+    """Two processes with one device each, with the environment that srun would give them."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    shared = {"SLURM_STEP_NUM_TASKS": "2", "JAX_COORDINATOR_ADDRESS": address}
+    environments = (shared | {"SLURM_PROCID": str(rank)} for rank in range(2))
+    return [
+        spawn(folder, pool, fate=fate, environment=environment, devices=2, **changes)
+        for fate, environment in zip(fates, environments, strict=True)
+    ]
+
+
+def parked_walkers(folder):
+    """Each system's newest walkers, as rows."""
+    newest = {}
+    for path in sorted((folder / "state/walkers").iterdir()):
+        newest |= {name: x for name, x in np.load(path).items() if name.endswith("quaternions")}
+    return {name: x.reshape(-1, 4 * x.shape[-2]) for name, x in newest.items()}
+
+
+def test_twenty_kills_each_resume_to_the_uninterrupted_run(tmp_path, pool, uninterrupted):
+    rng, torn, victim = np.random.default_rng(4), 0, tmp_path / "victim"
+    for turn in range(20):
+        # Each victim goes on from the wreck of the last, until the end comes too near.
+        if any((victim / "state").glob("step-00000001[2-9]")):
+            shutil.rmtree(victim)
+        fate = "kill" if turn % 3 else "kill soon", int(rng.integers(1, 75))
+        ((status, output),) = finish(spawn(victim, pool, fate=fate))
+        assert status == -signal.SIGKILL, output
+        places = (victim / "state").glob("step-*")
+        torn += any(not (place / "manifest.json").exists() for place in places)
+        resumed = train_in(shutil.copytree(victim, tmp_path / str(turn)), pool)
+        assert results(resumed) == results(uninterrupted)
+    assert torn >= 3
+
+
+@pytest.mark.parametrize(
+    ("fate", "status", "message"),
+    [
+        (("full disk", "step-000000006"), 2, "Free some space"),
+        (("terminate twice", "step-000000006"), 143, "Stopped by SIGTERM and saved at step 6"),
+    ],
+)
+def test_a_run_stopped_within_a_save_resumes(tmp_path, pool, uninterrupted, fate, status, message):
+    ((found, output),) = finish(spawn(tmp_path, pool, fate=fate))
+    assert (found, message in output, "Traceback" in output) == (status, True, False), output
+    assert results(train_in(tmp_path, pool)) == results(uninterrupted)
+
+
+def test_saved_on_4_devices_goes_on_on_2_or_in_2_processes(tmp_path, pool):
+    optimizer = {"optimizer": {"name": "kfac"}}
+    four = train_in(tmp_path / "four", pool, steps=7, devices=4, **optimizer)
+    before = weights(four)
+    two, team = (shutil.copytree(four, tmp_path / copy) for copy in ("two", "team"))
+    train_in(four, pool, steps=8, devices=4, **optimizer)
+    train_in(two, pool, steps=8, devices=2, **optimizer)
+    endings = finish(*spawn_two(team, pool, steps=8, **optimizer))
+    assert [status for status, _ in endings] == [0, 0], endings
+
+    expected = weights(four) - before
+    for folder in two, team:
+        assert np.linalg.norm(weights(folder) - before - expected) < 1e-3 * np.linalg.norm(expected)
+        np.testing.assert_allclose(energies(folder), energies(four), rtol=1e-4)
+        walkers = parked_walkers(folder)
+        assert len(walkers) == 5
+        for system, rows in walkers.items():
+            assert len(np.unique(rows, axis=0)) == len(rows)
+            np.testing.assert_allclose(rows, parked_walkers(four)[system], atol=1e-3)
+
+    # SIGTERM to process 1 alone, as it saves step 9, stops both after step 10.
+    fates = None, ("terminate twice", "step-000000009")
+    endings = finish(*spawn_two(team, pool, fates, steps=13, **optimizer))
+    assert [status for status, _ in endings] == [143, 143], endings
+    for rank, (_, output) in enumerate(endings):
+        opened = output.partition("opened:")[2].split()
+        assert f"optimizer-{rank}.npz" in opened and f"optimizer-{1 - rank}.npz" not in opened
+        assert not any(file.endswith(f"{1 - rank}of2.npz") for file in opened)
+    assert (team / "state/step-000000010/optimizer-1.npz").exists()
+    train_in(team, pool, steps=13, devices=2, **optimizer)
+    train_in(two, pool, steps=13, devices=2, **optimizer)
+    np.testing.assert_allclose(weights(team), weights(two), atol=1e-4)
+    np.testing.assert_allclose(energies(team), energies(two), rtol=1e-4)

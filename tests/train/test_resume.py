@@ -1,0 +1,190 @@
+"""Training that is stopped, damaged or changed, within one process."""
+
+import errno
+import os
+import shutil
+import signal
+
+import jax
+import numpy as np
+import pytest
+
+from hzlib.config.training import BurnInSettings
+from hzlib.errors import HzlibError
+from hzlib.stages.burn_in import burn_in
+from hzlib.stages.train import initial_model
+from hzlib.store.pool_reader import PoolReader
+from hzlib.train.devices import slurm_launch, start_devices
+from hzlib.train.step import Stepper
+from tests.train.tiny import MODEL, ROUTER, SAMPLER
+from tests.train.trainer import energies, make_pool, results, rows_of, train_in, weights
+
+
+def during_steps(monkeypatch, action):
+    """Let `action(step, walkers, outcome)` see, or replace, the outcome of each step."""
+    real = Stepper.__call__
+
+    def call(self, network, draws, walkers, step):
+        outcome = real(self, network, draws, walkers, step)
+        return action(step, walkers, outcome) or outcome
+
+    monkeypatch.setattr(Stepper, "__call__", call)
+
+
+def spoil(monkeypatch, steps):
+    def action(step, _, outcome):
+        spoilt = jax.tree.map(lambda leaf: leaf * np.nan, outcome.gradient)
+        return outcome._replace(gradient=spoilt) if step in steps else None
+
+    during_steps(monkeypatch, action)
+
+
+def test_ten_and_ten_steps_equal_twenty_bit_for_bit(tmp_path, pool, uninterrupted):
+    halfway = results(train_in(tmp_path, pool, steps=10))
+    # Snakemake deletes a rule's outputs before it runs.
+    (tmp_path / "model.eqx").unlink()
+    (tmp_path / "metrics.csv").unlink()
+    assert results(train_in(tmp_path, pool, checkpoint_every=7)) == results(uninterrupted)
+    assert halfway[0] != results(uninterrupted)[0]
+
+    rows = rows_of(tmp_path)
+    assert [int(row["step"]) for row in rows] == list(range(20))
+    with PoolReader(pool, 0, 1) as reader:
+        assert [row["system"] for row in rows] == [reader.batch(k)[0].system.tag for k in range(20)]
+    times = np.array([[row["step_walltime"], row["walltime"]] for row in rows], float)
+    np.testing.assert_allclose(times[:, 0].cumsum(), times[:, 1], atol=1e-3)
+
+
+def test_fewer_steps_than_were_made_lose_nothing(tmp_path, pool, uninterrupted, monkeypatch):
+    longer = shutil.copytree(uninterrupted, tmp_path / "longer")
+    expected = results(train_in(tmp_path / "fresh", pool, steps=4))
+    assert results(train_in(longer, pool, steps=4)) == expected
+    during_steps(monkeypatch, lambda *_: pytest.fail("a finished run takes no step"))
+    assert results(train_in(longer, pool)) == results(uninterrupted)
+
+
+def test_metrics_are_written_as_training_goes_and_walkers_return(tmp_path, pool, monkeypatch):
+    last, returned = {}, []
+
+    def action(step, walkers, outcome):
+        assert len(rows_of(tmp_path)) == step
+        tag = outcome.rows[0]["system"]
+        if tag in last:
+            returned.append(tag)
+            np.testing.assert_equal(walkers[0], last[tag])
+        last[tag] = outcome.walkers[0]
+
+    during_steps(monkeypatch, action)
+    train_in(tmp_path, pool, steps=12)
+    assert len(returned) == 7
+
+
+@pytest.mark.parametrize("part", ["step-*/optimizer-0.npz", "walkers/*", "metrics/*"])
+def test_a_damaged_newest_checkpoint_costs_only_time(tmp_path, pool, uninterrupted, caplog, part):
+    shutil.copytree(uninterrupted, tmp_path, dirs_exist_ok=True)
+    os.truncate(max((tmp_path / "state").glob(part)), 100)
+    assert results(train_in(tmp_path, pool)) == results(uninterrupted)
+    assert "Going back to the checkpoint of step 18" in caplog.text
+
+
+def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, pool, monkeypatch):
+    expected, real = results(train_in(tmp_path / "whole", pool, steps=4)), os.fsync
+    for room in range(0, 34, 3):
+        writes = iter(range(room))
+
+        def fsync(descriptor, writes=writes):
+            if next(writes, None) is None:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            real(descriptor)
+
+        with monkeypatch.context() as patch, pytest.raises(HzlibError, match="Free some space"):
+            patch.setattr(os, "fsync", fsync)
+            train_in(tmp_path / str(room), pool, steps=4)
+        assert results(train_in(tmp_path / str(room), pool, steps=4)) == expected
+
+
+def test_sigterm_gives_up_the_step_under_way_and_saves(tmp_path, pool, uninterrupted, monkeypatch):
+    before = signal.getsignal(signal.SIGTERM)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        during_steps(patch, lambda step, *_: step == 7 and signal.raise_signal(signal.SIGTERM))
+        train_in(tmp_path, pool)
+    signal.signal(signal.SIGTERM, before)
+    assert stop.value.code == 143
+    assert (tmp_path / "state/step-000000007/manifest.json").exists()
+    assert not (tmp_path / "model.eqx").exists()
+    assert results(train_in(tmp_path, pool)) == results(uninterrupted)
+
+
+def test_a_step_that_is_not_finite_is_skipped_and_logged(tmp_path, pool, monkeypatch, caplog):
+    before = weights(train_in(tmp_path, pool, steps=2))
+    spoil(monkeypatch, {2, 3, 4, 5, 7})
+    np.testing.assert_array_equal(weights(train_in(tmp_path, pool, steps=6)), before)
+    assert np.isfinite(weights(train_in(tmp_path, pool, steps=9))).all()
+    assert "".join(row["skipped"] for row in rows_of(tmp_path)) == "001111010"
+    assert "Step 7" in caplog.text
+
+
+def test_five_skips_in_a_row_stop_the_run_even_across_a_resume(tmp_path, pool, monkeypatch):
+    spoil(monkeypatch, range(1, 99))
+    train_in(tmp_path, pool, steps=4)
+    with pytest.raises(HzlibError, match="step 6: 5 steps in a row.*learning_rate"):
+        train_in(tmp_path, pool)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": MODEL.model_copy(update={"width": 12})}, "model.width was 8 and is now 12"),
+        ({"optimizer": {"name": "adamw"}}, "optimizer.name was muon and is now adamw"),
+        ({"sampler": SAMPLER.model_copy(update={"walkers": 3})}, r"walkers was \d+ and is now 3"),
+        ({"batch": 2}, "train.batch was 1 and is now 2"),
+        ({}, "pool was"),
+    ],
+)
+def test_a_change_is_named_and_the_run_is_kept(tmp_path, pool, uninterrupted, change, message):
+    folder = shutil.copytree(uninterrupted, tmp_path / "run")
+    with pytest.raises(HzlibError, match=message):
+        train_in(folder, pool if change else make_pool(tmp_path / "pool", size=6), **change)
+    assert results(train_in(folder, pool)) == results(uninterrupted)
+
+
+def test_init_takes_only_the_weights(tmp_path, pool, uninterrupted):
+    checkpoint = uninterrupted / "state/step-000000020"
+    paths = tmp_path / "model.eqx", tmp_path / "metrics.csv"
+    initial_model(*paths, seed=5, model=MODEL, init=str(checkpoint))
+    assert results(tmp_path) == (results(uninterrupted)[0], [])
+    still = {"name": "sgd", "learning_rate": 1e-30}
+    train_in(tmp_path, pool, steps=1, init=str(checkpoint / "model.eqx"), optimizer=still)
+    np.testing.assert_allclose(weights(tmp_path), weights(uninterrupted), atol=1e-20)
+    assert [row["step"] for row in rows_of(tmp_path)] == ["0"]
+
+
+def test_reuse_mcmc_starts_from_another_campaigns_walkers(tmp_path, pool, uninterrupted, monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", lambda *_, real=jax.devices: real()[:1])
+    shards, settings = sorted(pool.glob("*.h5")), {"model": MODEL, "router": ROUTER}
+    out = [tmp_path / "other" / shard.name for shard in shards]
+    burn_in(shards, out, seed=3, sampler=SAMPLER, burn_in=BurnInSettings(), init="random", **settings)
+    reuse = {"steps": 2, "reuse_mcmc": str(tmp_path / "other")}
+    fewer = SAMPLER.model_copy(update={"walkers": 3})
+    with pytest.raises(HzlibError, match=r"sampler.walkers is \d+ there but 3 here"):
+        train_in(tmp_path / "fewer", pool, sampler=fewer, **reuse)
+
+    given = []
+    during_steps(monkeypatch, lambda _, walkers, __: given.extend(walkers))
+    train_in(tmp_path / "run", pool, **reuse)
+    assert len(given) == 2 and None not in given
+    assert np.all(energies(tmp_path / "run") != energies(uninterrupted)[:2])
+
+
+def test_slurms_environment_gives_the_first_node_and_a_port_of_the_step(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert slurm_launch({"SLURM_NTASKS": "2", "SLURM_PROCID": "0"}) is None
+    step = {"SLURM_STEP_NUM_TASKS": "3", "SLURM_PROCID": "2", "SLURM_JOB_ID": "10"}
+    nodes = {"SLURM_STEP_NODELIST": "gpu[03-05,09]-ib,big1", "SLURM_STEP_ID": "1"}
+    assert slurm_launch(step | nodes) == ("gpu03-ib:20161", 3, 2)
+
+
+def test_more_devices_than_there_are_is_refused():
+    assert start_devices(None).size == 8
+    with pytest.raises(HzlibError, match="train.devices is 9, but only 8 cpu devices"):
+        start_devices(9)
