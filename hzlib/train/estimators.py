@@ -118,6 +118,16 @@ def advantages(costs: Float[Array, "systems routes"]) -> Float[Array, "systems r
     return count / (count - 1) * (costs - costs.mean(axis=1, keepdims=True))
 
 
+def weighed(rows: Emitted, factors: Float[Array, " systems"]) -> Emitted:
+    """A cotangent of all routes: the sampled ones' rows × their system's factor, 0 for the mode."""
+
+    def completed(array: Array) -> Array:
+        array = array * factors.reshape(-1, *[1] * (array.ndim - 1))
+        return jnp.concatenate([array, jnp.zeros_like(array[:, :1])], axis=1)
+
+    return jax.tree.map(completed, rows)
+
+
 def _cotangent(
     gradient: Levels,
     advantage: Float[Array, "systems routes"],
@@ -125,9 +135,4 @@ def _cotangent(
     shares: Float[Array, " systems"],
 ) -> Emitted:
     factors = shares / (advantage.shape[1] * jnp.sum(problems.features.real_sites, axis=1))
-
-    def weighed(rows: Array) -> Array:
-        rows = rows * factors.reshape(-1, *[1] * (rows.ndim - 1))
-        return jnp.concatenate([rows, jnp.zeros_like(rows[:, :1])], axis=1)
-
-    return jax.tree.map(weighed, Emitted(gradient, advantage))
+    return weighed(Emitted(gradient, advantage), factors)
