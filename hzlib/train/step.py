@@ -1,4 +1,4 @@
-"""One training step, up to the gradient: a pure function of the weights, the walkers and the step."""
+"""One training step, up to the gradient: a pure function of weights, walkers and step number."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -17,9 +17,11 @@ from hzlib.model.problem import Problem
 from hzlib.sampling.tempering import Info, Walkers
 from hzlib.store.pool_reader import Draw
 from hzlib.train.batch import Prepared, groups, prepared
+from hzlib.train.curvature import probe_cotangent
 from hzlib.train.estimators import exact_estimate, sampled_estimate
+from hzlib.train.roles import curvature_of, with_taps, without_taps
 from hzlib.train.sampler import advanced_walkers, fresh_walkers
-from hzlib.train.trees import Emitted, Pullback, Routes, emit_with_pullback, pull_back
+from hzlib.train.trees import Emitted, Pullback, Routes, drawn_routes, emit_with_pullback, pull_back
 from hzlib.train.walkers import Parked, fetched, parked
 
 # Each visit's acceptance rates come from few moves, so training adapts more gently than burn-in.
@@ -33,6 +35,17 @@ class Outcome(NamedTuple):
     gradient: Network
     walkers: list[Parked | None]
     rows: list[dict[str, Any]]
+    loss: float  # the mean energy per site, each system in units of its own scale
+    curvature: PyTree | None = None  # as KFAC takes it
+
+
+class Share(NamedTuple):
+    """What a group of systems adds to the step. When probing, the derivatives have taps."""
+
+    derivatives: tuple[Network, ...]  # of the loss, and of the probe of the Fisher metric
+    walkers: list[Parked | None]
+    rows: list[dict[str, Any]]
+    loss: float
 
 
 class Keys(NamedTuple):
@@ -41,6 +54,7 @@ class Keys(NamedTuple):
     routes: PRNGKeyArray
     start: PRNGKeyArray
     moves: PRNGKeyArray
+    probe: PRNGKeyArray
 
 
 class Forward(NamedTuple):
@@ -63,6 +77,15 @@ class Stepper:
     estimator: str
     seed: int
     mesh: Mesh | None = None
+    probing: bool = False  # also estimate the Fisher metric, by one more backward pass
+    # Draw a system's routes at its first visit and park them in place of walkers. With the exact
+    # estimator, the loss is then one smooth function of the weights.
+    fixed_routes: bool = False
+
+    @property
+    def router_weight(self) -> float:
+        """The weight of the router's part of the loss."""
+        return 0.0 if self.fixed_routes else self.router.loss_weight
 
     def __call__(
         self, network: Network, draws: Sequence[Draw], walkers: Sequence[Parked | None], step: int
@@ -71,7 +94,8 @@ class Stepper:
         # Several systems go together only where one system's routes would leave devices idle.
         devices = 1 if self.mesh is None else self.mesh.size
         size = max(1, min(len(draws), devices // self.router.routes))
-        gradient = None
+        network = _with_taps(network) if self.probing else network
+        total, loss = None, 0.0
         after: list[Parked | None] = [None] * len(draws)
         rows: list[dict[str, Any]] = [{}] * len(draws)
         with jax.default_matmul_precision("highest"):
@@ -79,21 +103,23 @@ class Stepper:
                 filled = positions + positions[-1:] * (size - len(positions))
                 shares = (np.arange(size) < len(positions)).astype(np.float32) / len(draws)
                 keys = _keys(self.seed, _TRAINING, step, np.array(filled))
-                forward = self._forward(network, [draws[at] for at in filled], keys)
-                outcome = self._group(forward, [walkers[at] for at in filled], shares)
-                gradient = (
-                    outcome.gradient if gradient is None else _sum(gradient, outcome.gradient)
-                )
+                before = [walkers[at] for at in filled]
+                forward = self._forward(network, [draws[at] for at in filled], keys, before)
+                share = self._group(forward, before, shares)
+                total = share.derivatives if total is None else _sum(total, share.derivatives)
+                loss += share.loss
                 for place, at in enumerate(positions):
-                    after[at], rows[at] = outcome.walkers[place], outcome.rows[place]
-        assert gradient is not None
-        return Outcome(gradient, after, rows)
+                    after[at], rows[at] = share.walkers[place], share.rows[place]
+        assert total is not None
+        gradient, curvature = _untapped(*total) if self.probing else (total[0], None)
+        return Outcome(gradient, after, rows, loss, curvature)
 
     def burn_in(self, network: Network, draw: Draw, steps: int) -> Parked:
         """Walkers for one system after `steps` sampler steps, rounded up to whole visits."""
         with jax.default_matmul_precision("highest"):
             position = np.array([draw.index])
-            forward = self._forward(network, [draw], _keys(self.seed, _BURN_IN, 0, position))
+            keys = _keys(self.seed, _BURN_IN, 0, position)
+            forward = self._forward(network, [draw], keys, [None])
             walkers = parked(_row(self._walkers(forward, [None]), 0), forward.systems[0])
             for visit in range(1, 1 + -(-steps // self.sampler.steps)):
                 forward = forward._replace(keys=_keys(self.seed, _BURN_IN, visit, position))
@@ -101,10 +127,17 @@ class Stepper:
                 walkers = parked(_row(state, 0), forward.systems[0])
         return walkers
 
-    def _forward(self, network: Network, draws: list[Draw], keys: Keys) -> Forward:
+    def _forward(
+        self, network: Network, draws: list[Draw], keys: Keys, before: Sequence[Parked | None]
+    ) -> Forward:
         systems = [prepared(draw) for draw in draws]
         problems = _stacked([system.problem for system in systems])
-        emitted = emit_with_pullback(network, problems, keys.routes, self.router, self.mesh)
+        routes = None
+        if self.fixed_routes:
+            if any(one is None for one in before):
+                drawn = np.asarray(drawn_routes(network, problems, keys.routes, self.router))
+            routes = np.stack([one["routes"] if one else drawn[k] for k, one in enumerate(before)])
+        emitted = emit_with_pullback(network, problems, keys.routes, self.router, self.mesh, routes)
         return Forward(systems, problems, keys, *emitted)
 
     def _walkers(self, forward: Forward, walkers: Sequence[Parked | None]) -> Walkers:
@@ -131,28 +164,35 @@ class Stepper:
 
     def _group(
         self, forward: Forward, walkers: Sequence[Parked | None], shares: np.ndarray
-    ) -> Outcome:
+    ) -> Share:
         trees = forward.emitted.levels, forward.problems, forward.routes
-        loss = shares, self.router.loss_weight, self.mesh
+        weights = shares, self.router_weight, self.mesh
         state = info = None
         if self.estimator == "exact":
-            estimate = exact_estimate(*trees, *loss)
+            estimate = exact_estimate(*trees, *weights)
         else:
             state, info = self._advanced(forward, walkers, _TRAINING_ADAPTATION)
-            estimate = sampled_estimate(state.quaternions[:, :, -1], *trees, *loss)
-        gradient = pull_back(forward.pullback, estimate.cotangent)
+            estimate = sampled_estimate(state.quaternions[:, :, -1], *trees, *weights)
+        cotangents = [estimate.cotangent]
+        if self.probing:
+            sampled = state or self._walkers(forward, [None] * len(walkers))
+            samples = sampled.quaternions[:, :, -1]
+            cotangents += [probe_cotangent(samples, *trees, forward.keys.probe, shares, self.mesh)]
+        derivatives = tuple(pull_back(forward.pullback, cotangent) for cotangent in cotangents)
         measured = jax.device_get((*estimate[:2], forward.emitted.log_probability, info))
-        return Outcome(
-            gradient,
-            [
-                None if state is None else parked(_row(state, place), system)
-                for place, system in enumerate(forward.systems)
-            ],
-            [
-                _metrics(system.draw, *_row(measured, place))
-                for place, system in enumerate(forward.systems)
-            ],
+        systems = list(enumerate(forward.systems))
+        sites = [system.draw.system.n_sites for system in forward.systems]
+        return Share(
+            derivatives,
+            [self._to_park(forward, state, place) for place, _ in systems],
+            [_metrics(system.draw, *_row(measured, place)) for place, system in systems],
+            float(shares @ (measured[0].mean(axis=1, dtype=float) / sites)),
         )
+
+    def _to_park(self, forward: Forward, state: Walkers | None, place: int) -> Parked | None:
+        if self.fixed_routes:
+            return {"routes": np.asarray(forward.routes)[place]}
+        return None if state is None else parked(_row(state, place), forward.systems[place])
 
 
 def _metrics(
@@ -179,12 +219,20 @@ def _metrics(
 @partial(jax.jit, static_argnums=0)
 def _keys(seed: int, purpose: int, step: int, positions: Int[Array, " systems"]) -> Keys:
     root = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), purpose), step)
-    keys = jax.vmap(lambda at: jax.random.split(jax.random.fold_in(root, at), 3))(positions)
-    return Keys(keys[:, 0], keys[:, 1], keys[:, 2])
+    keys = jax.vmap(lambda at: jax.random.split(jax.random.fold_in(root, at), 4))(positions)
+    return Keys(*keys.T)
+
+
+_with_taps = jax.jit(with_taps)
 
 
 @jax.jit
-def _sum(first: Network, second: Network) -> Network:
+def _untapped(gradient: Network, probe: Network) -> tuple[Network, PyTree]:
+    return without_taps(gradient), curvature_of(probe)
+
+
+@jax.jit
+def _sum(first: PyTree, second: PyTree) -> PyTree:
     return jax.tree.map(jnp.add, first, second)
 
 

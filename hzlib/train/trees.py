@@ -95,13 +95,24 @@ def emit_with_pullback(
     keys: PRNGKeyArray,
     router: RouterSettings,
     mesh: Mesh | None,
+    routes: Routes | None = None,
 ) -> tuple[Emitted, Pullback, Routes]:
     """`emit`, and the map from a cotangent of its trees to one of the weights.
 
     The pullback is a pytree. Sampling can thus run between the forward and the backward pass in
     programs of its own, which burn-in, both estimators and KFAC's extra passes share.
     """
-    return jax.vjp(lambda net: emit(net, problems, keys, router, mesh), network, has_aux=True)
+    return jax.vjp(
+        lambda net: emit(net, problems, keys, router, mesh, routes), network, has_aux=True
+    )
+
+
+@partial(jax.jit, static_argnames="router")
+def drawn_routes(
+    network: Network, problems: Problem, keys: PRNGKeyArray, router: RouterSettings
+) -> Routes:
+    """The routes of `emit` alone: the compiler drops the trees."""
+    return emit(network, problems, keys, router, None)[1]
 
 
 @jax.jit
