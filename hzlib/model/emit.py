@@ -1,13 +1,12 @@
 """The network's own tree for one Hamiltonian."""
 
-from functools import partial
-
 import jax
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Complex, Float, Int
 
 from hzlib.errors import HzlibError
+from hzlib.model.compilation import compiled
 from hzlib.model.conditioner import Levels
 from hzlib.model.features import Features, features_of, padded_size
 from hzlib.model.frames import classical_directions, classical_frames, spinor_rotations
@@ -47,7 +46,6 @@ def emit_tree(network: Network, system: Hamiltonian, *, beam: int = 16) -> Tree:
     return _without_inert_leaves(tensors, np.asarray(route), spinor_rotations(frames))
 
 
-@partial(jax.jit, static_argnames=("beam", "mesh"))
 def _routed(
     network: Network, features: Features, beam: int, mesh: Mesh | None = None
 ) -> tuple[Route, Float[Array, "leaves width"]]:
@@ -58,26 +56,29 @@ def _routed(
     return route, sites[route]
 
 
-@partial(jax.jit, static_argnames="beam")
+@compiled("beam", seldom=True)
 def _dense_tree(network: Network, problem: Problem, beam: int) -> tuple[Route, Levels]:
     route, leaves = _routed(network, problem.features, beam)
     return route, _conditioned(network, leaves, problem.features, problem.terms_on(route))
 
 
-@jax.jit
 def _conditioned(
     network: Network, leaves: Float[Array, "leaves width"], features: Features, terms: Terms
 ) -> Levels:
     return network.conditioner(leaves, features.real_leaves, terms)  # type: ignore[arg-type]
 
 
+_large_route = compiled("beam", "mesh")(_routed)
+_large_levels = compiled(seldom=True)(_conditioned)
+
+
 def _sparse_tree(network: Network, framed: Hamiltonian, beam: int) -> tuple[Route, Levels]:
     features = features_of(framed)
     mesh = Mesh(np.array(jax.local_devices()), ("sites",))
-    route, leaves = jax.device_get(_routed(network, features, beam, mesh))
+    route, leaves = jax.device_get(_large_route(network, features, beam, mesh))
     pairs = np.argsort(route)[framed.pairs]
     terms = perfect_terms(pairs, framed.exchange, padded_field(framed)[route])
-    return route, _conditioned(network, leaves, features, terms)
+    return route, _large_levels(network, leaves, features, terms)
 
 
 def _without_inert_leaves(

@@ -8,10 +8,12 @@ from pathlib import Path
 import equinox as eqx
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 from pydantic import ValidationError
 
 from hzlib.config.training import ModelSettings
 from hzlib.errors import HzlibError
+from hzlib.model.compilation import compiled
 from hzlib.model.network import Network
 from hzlib.store.atomic import written_aside
 
@@ -86,4 +88,6 @@ def starting_model(settings: ModelSettings, init: str, seed: int) -> Network:
 
 
 # One compilation, in place of one for each layer's shape.
-_random_network = jax.jit(lambda settings, key: Network(settings, key=key), static_argnums=0)
+@compiled("settings", seldom=True)
+def _random_network(settings: ModelSettings, key: PRNGKeyArray) -> Network:
+    return Network(settings, key=key)

@@ -3,7 +3,6 @@
 A system's loss is mean_k (E_k + loss_weight × A_k log π_k) / N, in units of its own scale.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -11,6 +10,7 @@ import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Complex, Float
 
+from hzlib.model.compilation import compiled
 from hzlib.model.conditioner import Levels
 from hzlib.model.problem import Problem
 from hzlib.train.trees import Emitted, Routes, over_routes
@@ -32,7 +32,7 @@ class Estimate(NamedTuple):
     cotangent: Emitted
 
 
-@partial(jax.jit, static_argnames=("loss_weight", "mesh"))
+@compiled("loss_weight", "mesh")
 def exact_estimate(
     levels: Levels,
     problems: Problem,
@@ -53,7 +53,7 @@ def exact_estimate(
     return Estimate(energy, jnp.zeros_like(energy), cotangent)
 
 
-@partial(jax.jit, static_argnames=("loss_weight", "mesh"))
+@compiled("loss_weight", "mesh")
 def sampled_estimate(
     samples: Float[Array, "systems routes walkers sites 4"],
     levels: Levels,

@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from hzlib.config.training import SamplerSettings
+from hzlib.model.compilation import compiled
 from hzlib.model.conditioner import Levels
 from hzlib.model.problem import Problem
 from hzlib.sampling import tempering
@@ -18,7 +19,7 @@ from hzlib.tree.direct import direct_samples
 from hzlib.tree.packed import Packed
 
 
-@partial(jax.jit, static_argnames=("sampler", "mesh"))
+@compiled("sampler", "mesh", seldom=True)
 def fresh_walkers(
     levels: Levels,
     problems: Problem,
@@ -43,7 +44,7 @@ def fresh_walkers(
     return over_routes(start, None, problems, _sampled_rows(levels, routes, keys), mesh)
 
 
-@partial(jax.jit, static_argnames=("steps", "mesh"))
+@compiled("steps", "mesh")
 def advanced_walkers(
     walkers: Walkers,
     levels: Levels,
