@@ -38,8 +38,8 @@ finetune:
 evaluate:
   samples: 2048
 
-# How many jobs share burn_in, finetune and evaluate.
-batches: 2
+# How many jobs share burn_in, finetune and evaluate. One job already uses all of a machine's cores.
+batches: 1
 
 # Used only with `--profile slurm`: see docs/cluster.md.
 cluster:

@@ -30,7 +30,7 @@ class Campaign(ReadOptions):
     systems: tuple[SystemEntry, ...] = Field(
         (), description="files, globs or lattice specs to solve"
     )
-    batches: int = Field(2, ge=1, description="jobs that share burn_in, finetune and evaluate")
+    batches: int = Field(1, ge=1, description="jobs that share burn_in, finetune and evaluate")
     pool: PoolSettings = PoolSettings()
     model: ModelSettings = ModelSettings()
     router: RouterSettings = RouterSettings()

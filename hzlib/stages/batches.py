@@ -22,9 +22,10 @@ from hzlib.systems.hamiltonian import Hamiltonian
 
 VERSION = 1
 BUDGETS = {"seconds", "max_bond", "max_sweeps"}
+KNOWN_AFTER_FINETUNE = ("energy", "model_energy", "bond_dimension", "seconds")
 log = logging.getLogger(__name__)
 
-Entry = dict[str, Any]  # row, tag, and either file and digest, or error
+Entry = dict[str, Any]  # row, tag, either file and digest or error, and in evaluate, state
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
 
 
@@ -69,8 +70,10 @@ def evaluate_batch(plan: Plan, part: str, spread: Spread) -> None:
             paths = files.states / entry["file"], files.results / f"{key}.h5"
             tasks.append(Task(entry["row"], system, plan.campaign, *paths))
     failed = [entry for entry in refined if "error" in entry]
-    entries = failed + _work("evaluate", _evaluate, tasks, spread)
-    _write_batch(files.batch("evaluate", part), entries)
+    measured = _work("evaluate", _evaluate, tasks, spread)
+    for entry, task in zip(measured, tasks, strict=True):
+        entry["state"] = task.source.name
+    _write_batch(files.batch("evaluate", part), failed + measured)
 
 
 def collected_results(plan: Plan) -> Iterator[Result]:
@@ -80,10 +83,15 @@ def collected_results(plan: Plan) -> Iterator[Result]:
     batches = [read_batch(files.batch("evaluate", part)) for part in plan.parts("evaluate")]
     entries = {entry["row"]: entry for batch in batches for entry in batch}
     for row, system in enumerate(systems):
-        if "error" in entries[row]:
-            yield failure(system, entries[row]["error"])
-        else:
-            yield from load_results(files.results / entries[row]["file"])
+        entry = entries[row]
+        if "error" not in entry:
+            yield from load_results(files.results / entry["file"])
+            continue
+        result = failure(system, entry["error"])
+        if "state" in entry:  # only the measurement failed
+            state = load_state(files.states / entry["state"])
+            result.row.update({name: getattr(state, name) for name in KNOWN_AFTER_FINETUNE})
+        yield result
 
 
 def read_batch(path: Path) -> list[Entry]:

@@ -2,13 +2,8 @@
 
 import contextlib
 import functools
-import os
 import shlex
-import shutil
-import sys
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +12,7 @@ from snakemake.logging import logger
 
 from hzlib.config.reading import read_campaign
 from hzlib.errors import HzlibError
-from hzlib.stages import runtime, slurm
+from hzlib.stages import slurm, submission, supervision
 from hzlib.stages.plan import (
     CODE,
     TRAINING_RULES,
@@ -38,7 +33,6 @@ NEEDS = {
     "evaluate": ("finetune",),
     "report": ("evaluate",),
 }
-FAILURES_SHOWN = 10
 
 
 @contextlib.contextmanager
@@ -65,13 +59,11 @@ class Driver:
         workflow._prepare_dag = functools.partial(self._prepare_dag, workflow._prepare_dag)
 
     def _plan(self, config: Mapping[str, Any], root: Path) -> Plan:
-        defaults = root / "config" / "config.yaml"
         if self._workflow.remote_exec:
-            # The config may have been edited while this job was waiting in the queue.
-            return load_plan(_outdir(config.get("outdir") or read_campaign(defaults).outdir))
-        sources = [Path(file) for file in self._workflow.configfiles]
-        campaign = read_campaign(defaults, config, sources)
-        campaign = campaign.model_copy(update={"outdir": str(_outdir(campaign.outdir))})
+            return load_plan(submission.outdir_of_this_job())
+        given = self._workflow.overwrite_configfiles
+        sources = sorted(map(Path, self._workflow.configfiles), key=lambda file: file in given)
+        campaign = read_campaign(root / "config" / "config.yaml", config, sources)
         return make_plan(campaign, [*(file.absolute().parent for file in sources), root])
 
     # What the rules are made of
@@ -99,14 +91,13 @@ class Driver:
 
         Snakemake would not miss an intermediate file: a killed training would go unnoticed.
         """
-        rule = "initial_model" if stage == "train" and not self.trains else stage
-        parts = self._parts(rule)
+        rule = self._rule_of(stage)
         earlier = [path for need in NEEDS.get(rule, ()) for path in self.up_to(need)]
-        own = [path for part in parts for path in self.outputs(rule, part)]
+        own = [path for part in self._parts(rule) for path in self.outputs(rule, part)]
         return list(dict.fromkeys(earlier + own))
 
     def params(self, rule: str) -> dict[str, Callable[..., str]]:
-        command = [sys.executable, "-P", "-m", "hzlib.stages", str(self.files.outdir.absolute())]
+        command = [submission.PYTHON, "-P", "-m", "hzlib.stages", str(self.files.outdir.absolute())]
         return {
             "settings": lambda wildcards: self.plan.key(rule, wildcards.get("part", "")),
             "code": lambda wildcards: self.plan.code[rule],
@@ -118,158 +109,92 @@ class Driver:
         """On one machine, the jobs of a rule share its cores. Slurm's jobs have their own."""
 
         def count(wildcards: Any) -> int:
-            cores = self._workflow.cores
             if self._workflow.remote_exec:
-                return cores
-            return max(1, cores // len(self.plan.parts(rule))) if rule in slurm.GPU_RULES else 1
+                return slurm.job_size(self.plan.campaign.cluster, rule).cpus
+            share = max(1, self._workflow.cores // len(self.plan.parts(rule)))
+            return share if rule in slurm.GPU_RULES else 1
 
         return count
 
     def resources(self, rule: str) -> dict[str, Any]:
         return slurm.resources(self.plan.campaign.cluster, rule)
 
+    def _rule_of(self, stage: str) -> str:
+        if stage in ("train", "initial_model"):
+            return "train" if self.trains else "initial_model"
+        return stage
+
     def _parts(self, rule: str) -> list[str]:
-        unused = rule in TRAINING_RULES and not self.trains
-        return (
-            []
-            if unused or (rule == "burn_in" and not self.plan.burns_in)
-            else self.plan.parts(rule)
-        )
+        if rule in TRAINING_RULES and not self.trains:
+            return []
+        return [] if rule == "burn_in" and not self.plan.burns_in else self.plan.parts(rule)
 
     # Before the DAG is built
 
     def _prepare_dag(self, prepare: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        if not self._workflow.remote_exec:
-            asked = self._workflow.dag_settings
-            forced = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
-            self._forced = set(CODE) if asked.forceall else forced
+        workflow, asked = self._workflow, self._workflow.dag_settings
+        if not workflow.remote_exec:
+            self._translate(asked)
             with _plain_errors():
                 self._choose_code()
-            asked.targets = self._targets(asked)
+                if workflow.execution_settings and workflow.execution_settings.no_hooks:
+                    raise HzlibError("Jobs get their settings from a hook. Leave out --no-hooks.")
+        if workflow.executor_plugin and workflow.non_local_exec:
+            with _plain_errors():
+                submission.prepare(workflow, self.files.outdir)
         prepare(*args, **kwargs)
 
-    def _targets(self, asked: Any) -> frozenset[str]:
-        """Stages named as targets become their files: Snakemake refuses rules with wildcards."""
-        targets = set(asked.targets)
+    def _translate(self, asked: Any) -> None:
+        """Let every stage be named, even one that has wildcards or that the campaign skips."""
+        targets = set(map(self._rule_of, asked.targets))
+        asked.forcerun = self._used(asked.forcerun)
+        asked.omit_from = self._used(asked.omit_from)
+        # Without a name, these two would mean the whole campaign.
+        asked.until = self._used(asked.until) or frozenset(["nothing"] if asked.until else ())
+        forced = {*asked.forcerun, *(targets if asked.forcetargets else ())}
+        self._forced = set(CODE) if asked.forceall else forced
         for stage in targets & set(CODE):
             paths = self.products(stage) if asked.forcetargets else self.up_to(stage)
-            # No target at all would mean the whole campaign.
             targets = targets - {stage} | set(map(str, paths or ["nothing"]))
-        return frozenset(targets)
+        asked.targets = frozenset(targets)
+
+    def _used(self, names: Iterable[str]) -> frozenset[str]:
+        rules = map(self._rule_of, names)
+        return frozenset(rule for rule in rules if rule not in CODE or self._parts(rule))
 
     def _choose_code(self) -> None:
         """Unless `train` is forced, a training run counts as made by the code it began with."""
         code = present_code()
-        kept = (
-            code_of_training_run(self.plan) if self.trains and "train" not in self._forced else {}
-        )
+        keeps = self.trains and "train" not in self._forced
+        kept = code_of_training_run(self.plan) if keeps else {}
         if changed := [rule for rule in kept if kept[rule] != code[rule]]:
             logger.warning(
                 f"The code of {', '.join(changed)} has changed since this training run began. The "
                 "run is kept; to train again from the start, add `--forcerun train`."
             )
         self.plan = self.plan.model_copy(update={"code": code | kept})
-        if self._workflow.execution_settings and self._workflow.execution_settings.no_hooks:
-            raise HzlibError("The jobs get their settings from a hook. Leave out --no-hooks.")
 
     # The hooks
 
     def start(self) -> None:
-        """Check the input, and hand the settings to the jobs."""
-        from hzlib.stages.jobs import read_entries
-
-        if self._workflow.touch:
+        """Check the input, take the folder, and hand the settings to the jobs."""
+        workflow, plan = self._workflow, self.plan
+        if workflow.touch:
             return
-        rules = {job.rule.name for job in self._workflow.dag.needrun_jobs()}
-        campaign = self.plan.campaign
+        rules = {job.rule.name for job in workflow.dag.needrun_jobs()}
         with _plain_errors():
+            supervision.check_input(plan, rules)
             self._running.enter_context(exclusive(self.files.outdir, wait=False))
-            # A job would find this too, but by then its old outputs would have been deleted.
-            if "load_systems" in rules:
-                read_entries(self.plan, campaign.systems)
-            if "pool" in rules:
-                read_entries(self.plan, campaign.pool.include)
-            if self._workflow.non_local_exec and rules & set(slurm.GPU_RULES):
-                self._check_installation()
-                self._running.enter_context(self._relaying_notices())
-            self._forget(self._forced & rules)
-            self.plan.save()
+            if workflow.non_local_exec:
+                plan = plan.model_copy(update={"nodes": plan.campaign.cluster.nodes})
+                self._running.enter_context(submission.submitting(plan, rules))
+            supervision.forget(plan, self._forced & rules)
+            plan.save()
 
     def succeeded(self) -> None:
-        """If systems failed, say which, see that the next run tries them again, and fail."""
-        from hzlib.stages.batches import read_batch
-
-        if self._workflow.touch:
-            return
-        failures = {}
-        with self._running, _plain_errors():
-            for rule in "finetune", "evaluate":
-                for part in filter(lambda p: self.plan.stamp(rule, p).exists(), self._parts(rule)):  # noqa: B023
-                    batch = read_batch(self.files.batch(rule, part))
-                    if failed := {one["tag"]: one["error"] for one in batch if "error" in one}:
-                        failures |= failed
-                        self.plan.stamp(rule, part).unlink()
-        if failures:
-            lines = [f"{tag}: {error}" for tag, error in failures.items()][:FAILURES_SHOWN]
-            raise WorkflowError(
-                f"{len(failures)} of the systems failed. The results of the others are kept, and "
-                "the next run tries only these again.\n" + "\n".join(lines)
-            )
+        if not self._workflow.touch:
+            with self._running, _plain_errors():
+                supervision.check_results(self.plan)
 
     def failed(self) -> None:
         self._running.close()
-
-    def _forget(self, rules: set[str]) -> None:
-        """Make forced rules do their work anew, where they would go on from what they kept."""
-        files = self.files
-        kept = {
-            "burn_in": [files.burnt_in],
-            "finetune": [files.states, files.stages],
-            "evaluate": [files.results],
-        }
-        for rule in rules & set(kept):
-            for folder in kept[rule]:
-                shutil.rmtree(folder, ignore_errors=True)
-        state = files.training_state(self.plan.trajectory)
-        if "train" in rules and state.exists():
-            with exclusive(files.job("train"), wait=False):
-                aside = state.with_name(f"{state.name}-until-{time.strftime('%Y%m%d-%H%M%S')}")
-                state.rename(aside)
-                logger.warning(f"Training starts again. The earlier run is kept in {aside}.")
-        if "train" in rules:
-            files.training_code(self.plan.trajectory).unlink(missing_ok=True)
-
-    def _check_installation(self) -> None:
-        cluster = self.plan.campaign.cluster
-        if cluster.gpus and (problem := runtime.installation_problem()):
-            message = (
-                f"Jobs will ask for a GPU that they cannot use: {problem}. "
-                "For a CPU-only cluster, set `cluster.gpus: 0`."
-            )
-            if cluster.unusable_gpu == "stop":
-                raise HzlibError(message)
-            logger.warning(f"WARNING: {message}")
-
-    @contextlib.contextmanager
-    def _relaying_notices(self) -> Iterator[None]:
-        """Print what jobs on other nodes want the user to know, as they go."""
-        ended = threading.Event()
-
-        def relay() -> None:
-            last = False
-            while not last:
-                last = ended.wait(5)
-                for notice in sorted(self.files.notices.glob("*.txt")):
-                    logger.warning(f"WARNING: {notice.read_text(encoding='utf-8')}")
-                    notice.unlink()
-
-        shutil.rmtree(self.files.notices, ignore_errors=True)
-        thread = threading.Thread(target=relay, daemon=True)
-        thread.start()
-        yield
-        ended.set()
-        thread.join()
-
-
-def _outdir(written: object) -> Path:
-    return Path(os.path.normpath(Path(str(written)).expanduser()))

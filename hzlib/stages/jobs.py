@@ -92,13 +92,13 @@ def burn_in(job: Job) -> None:
 def train(job: Job) -> None:
     plan = job.plan
     note_code_of_training_run(plan)
-    nodes = plan.campaign.cluster.nodes
-    # A step, as opposed to the job's script, has been placed on one node by srun already.
-    if nodes > 1 and "SLURM_JOB_ID" in os.environ and "SLURM_STEP_ID" not in os.environ:
+    if plan.nodes > 1:
         task = [sys.executable, "-P", "-m", "hzlib.stages", *sys.argv[1:], "--task"]
-        if status := slurm.run_on_each_node(task, nodes, plan.campaign.cluster.train.cpus):
+        if status := slurm.run_on_each_node(task, plan.nodes, plan.campaign.cluster.train.cpus):
             raise SystemExit(status)
     else:
+        # Snakemake itself may have been started by `srun --ntasks`; those tasks are not ours.
+        os.environ.pop("SLURM_STEP_NUM_TASKS", None)
         train_task(job)
 
 

@@ -1,6 +1,7 @@
 """What each rule depends on: its own part of the settings, its input files and its code."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ class Plan(Section):
     keys: dict[str, str]  # for each rule, a digest of the settings and input files that it uses
     trajectory: str  # a digest of all that shapes the training but its length
     code: dict[str, str] = {}  # for each rule, a digest of the code that it runs
+    nodes: int = 1  # that train together; 1 unless the jobs go to Slurm
 
     @property
     def files(self) -> Files:
@@ -90,7 +92,7 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
 
     Files count by their name and content, so that touching or moving one reruns nothing.
     """
-    files = Files(Path(campaign.outdir))
+    files = Files(Path(os.path.normpath(Path(campaign.outdir).expanduser())))
     pool, train = campaign.pool, campaign.train
     systems, sources = _located("systems", campaign.systems, folders)
     # Without training, the pool's files need not exist.
@@ -124,6 +126,7 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
         "report": digest(),
     }
     located = {
+        "outdir": str(files.outdir),
         "systems": systems,
         "pool": pool.model_copy(update={"include": include}),
         "train": train.model_copy(update={"init": init, "reuse_mcmc": reuse}),

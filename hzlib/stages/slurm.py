@@ -1,24 +1,28 @@
-"""What each rule asks of Slurm, and how training is started on several nodes."""
+"""What each rule asks of Slurm, and the calls to Slurm's own commands."""
 
+import getpass
 import math
-import os
 import re
 import signal
-import socket
 import subprocess
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from hzlib.config.cluster import ClusterSettings
+from hzlib.config.cluster import ClusterSettings, JobSize
 
 GPU_RULES = ("burn_in", "train", "finetune", "evaluate")
 GROWTH = 1.5  # of memory and time, with each retry
 
 
+def job_size(cluster: ClusterSettings, rule: str) -> JobSize:
+    return getattr(cluster, rule) if rule in GPU_RULES else cluster.other
+
+
 def resources(cluster: ClusterSettings, rule: str) -> dict[str, Any]:
     """The resources of a rule, in the words of Snakemake's Slurm plugin."""
-    size = getattr(cluster, rule) if rule in GPU_RULES else cluster.other
+    size = job_size(cluster, rule)
     gpus = cluster.gpus if rule == "train" else min(cluster.gpus, rule in GPU_RULES)
     partition = (cluster.gpu_partition if gpus else None) or cluster.partition
     asked: dict[str, Any] = {
@@ -51,44 +55,53 @@ def _growing(first: int, limit: Callable[[], float]) -> Callable[[Any, int], int
 @cache
 def _limits(partition: str | None) -> tuple[float, float]:
     """The memory of a partition's largest node in MB, and its time limit in minutes."""
-    command = ["sinfo", "--noheader", "--exact", "--format=%P %m %l"]
-    try:
-        listing = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        listing = ""
-    return partition_limits(listing, partition)
+    return partition_limits(_ask("sinfo", "--noheader", "--exact", "--format=%P %m %l"), partition)
 
 
 def partition_limits(listing: str, partition: str | None) -> tuple[float, float]:
     """Read lines such as `main* 8000 2-00:00:00`, where a star marks the default partition."""
     names = partition.split(",") if partition else []
     rows = [
-        (int(memory), _minutes(time))
-        for name, star, memory, time in re.findall(r"^(\S+?)(\*?) (\d+)\+? (\S+)$", listing, re.M)
+        (int(memory), _minutes(span))
+        for name, star, memory, span in re.findall(r"^(\S+?)(\*?) (\d+)\+? (\S+)$", listing, re.M)
         if name in names or (star and not names)
     ]
     memories, times = zip(*rows, strict=True) if rows else ([math.inf], [math.inf])
     return max(memories), min(times)
 
 
-def _minutes(time: str) -> float:
-    match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", time)
+def _minutes(span: str) -> float:
+    match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", span)
     if not match:
         return math.inf
     days, hours, minutes = (int(part or 0) for part in match.groups())
     return (days * 24 + hours) * 60 + minutes
 
 
+def jobs_named(prefix: str) -> list[str]:
+    """The ids of this user's waiting and running jobs whose names start with `prefix`."""
+    listing = _ask("squeue", "--noheader", f"--user={getpass.getuser()}", "--format=%i %j")
+    return re.findall(rf"^(\S+) {re.escape(prefix)}", listing, re.MULTILINE)
+
+
+def cancel(jobs: Sequence[str]) -> None:
+    """Cancel the jobs, and wait until their last process has ended."""
+    _ask("scancel", *jobs)
+    while _ask("squeue", "--noheader", f"--jobs={','.join(jobs)}").strip():
+        time.sleep(1)
+
+
+def _ask(*command: str) -> str:
+    """What one of Slurm's commands prints; nothing if it is absent or does not answer."""
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
 def run_on_each_node(command: Sequence[str], nodes: int, cores: int) -> int:
-    """Run a command once on each node of this job, as one JAX program. Returns its exit status."""
-    # Task 0 runs here, on the job's first node. Slurm's name for a node need not be a host name.
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        coordinator = f"{socket.gethostname()}:{probe.getsockname()[1]}"
+    """Run a command once on each node of this job. Returns its exit status."""
     # Slurm signals the tasks itself; staying alive keeps the job's lock until they have saved.
     signal.signal(signal.SIGTERM, lambda *_: None)
     shape = [f"--nodes={nodes}", f"--ntasks={nodes}", f"--cpus-per-task={cores}"]
-    return subprocess.call(
-        ["srun", *shape, "--kill-on-bad-exit", "--export=ALL", *command],
-        env={"JAX_COORDINATOR_ADDRESS": coordinator, **os.environ},
-    )
+    return subprocess.call(["srun", *shape, "--kill-on-bad-exit", "--export=ALL", *command])

@@ -52,7 +52,12 @@ def describe(system: Hamiltonian) -> dict[str, Any]:
     """The columns that say which system a row is about."""
     labels = {name: getattr(system, name) for name in ("category", "units", "sweep", "ensemble")}
     given = {name: text for name, text in labels.items() if text}
-    return {"tag": system.tag, "n_sites": system.n_sites, **given, **system.parameters}
+    row = {"tag": system.tag, "n_sites": system.n_sites, **given}
+    # A parameter may have any name, that of a column too.
+    taken = {*COLUMNS, *labels, "error"}
+    for name, value in system.parameters.items():
+        row[f"parameter_{name}" if name in taken else name] = value
+    return row
 
 
 def failure(system: Hamiltonian, reason: str) -> Result:

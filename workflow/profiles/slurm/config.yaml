@@ -9,6 +9,8 @@ slurm-requeue: true
 # sacct hangs on clusters without accounting, and misses jobs that were cancelled from outside.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 10
+# Otherwise the job's command passes through a second shell, which would expand a $ in a path.
+slurm-pass-command-as-script: true
 latency-wait: 60
 keep-going: true
 show-failed-logs: true

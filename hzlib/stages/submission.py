@@ -1,0 +1,106 @@
+"""What Snakemake's main process sees to when the jobs go to Slurm."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import sys
+import threading
+from collections.abc import Iterator, Set
+from pathlib import Path
+from typing import Any
+
+from snakemake.logging import logger
+
+from hzlib.errors import HzlibError
+from hzlib.stages import runtime, slurm
+from hzlib.stages.plan import Plan
+from hzlib.store.digests import digest
+
+PYTHON = sys.executable
+OUTDIR_VARIABLE = "HZLIB_JOB_OUTDIR"
+
+
+def prepare(workflow: Any, outdir: Path) -> None:
+    """Keep users' text off the command line of a job, which Snakemake does not quote reliably."""
+    for path in outdir, Path.cwd(), workflow.main_snakefile:
+        _check_quotable(str(path))
+    if shlex.quote(PYTHON) != PYTHON:
+        folder, sys.executable = os.path.split(PYTHON)
+        os.environ["PATH"] = os.pathsep.join([folder, os.environ.get("PATH", os.defpath)])
+    if workflow.remote_exec:
+        return
+    # A job reads the plan in `outdir`: the config may be edited while it waits in the queue.
+    os.environ[OUTDIR_VARIABLE] = str(outdir)
+    workflow.config_settings.config_args = workflow.config_settings.configfiles = ()
+    if hasattr(workflow.executor_settings, "jobname_prefix"):
+        workflow.executor_settings.jobname_prefix = job_prefix(outdir)
+
+
+def outdir_of_this_job() -> Path:
+    return Path(os.environ[OUTDIR_VARIABLE])
+
+
+def job_prefix(outdir: Path) -> str:
+    """What the names of all the Slurm jobs that write to `outdir` start with."""
+    return f"hzlib-{digest(outdir.resolve())}"
+
+
+@contextlib.contextmanager
+def submitting(plan: Plan, rules: Set[str]) -> Iterator[None]:
+    """Enter it with the lock on `outdir`, which shows that no other Snakemake has jobs there."""
+    if rules & set(slurm.GPU_RULES):
+        _check_installation(plan)
+    if left := slurm.jobs_named(job_prefix(plan.files.outdir)):
+        # They would delete and write the very files that the new jobs are about to.
+        logger.warning(
+            f"Slurm jobs {', '.join(left)} are left from a Snakemake that was killed. They are "
+            "told to save and stop, and new jobs go on from there."
+        )
+        slurm.cancel(left)
+    with _relaying(plan.files.notices):
+        yield
+
+
+def _check_quotable(path: str) -> None:
+    """Snakemake quotes a path by Python's rules, and a shell reads it by its own."""
+    if "\\" in repr(path) or ("'" in path and set(path) & set("$`")):
+        raise HzlibError(
+            f"Snakemake cannot hand the path {path} to a Slurm job. Choose one without "
+            'backslashes, and without an apostrophe if it holds ", $ or `.'
+        )
+
+
+def _check_installation(plan: Plan) -> None:
+    cluster = plan.campaign.cluster
+    if cluster.gpus and (problem := runtime.installation_problem()):
+        message = (
+            f"Jobs will ask for a GPU that they cannot use: {problem}. "
+            "For a CPU-only cluster, set `cluster.gpus: 0`."
+        )
+        if cluster.unusable_gpu == "stop":
+            raise HzlibError(message)
+        logger.warning(f"WARNING: {message}")
+
+
+@contextlib.contextmanager
+def _relaying(notices: Path) -> Iterator[None]:
+    """Print what jobs on other nodes want the user to know, as they go."""
+    ended = threading.Event()
+
+    def relay() -> None:
+        last = False
+        while not last:
+            last = ended.wait(5)
+            for notice in sorted(notices.glob("*.txt")):
+                logger.warning(f"WARNING: {notice.read_text(encoding='utf-8')}")
+                notice.unlink()
+
+    shutil.rmtree(notices, ignore_errors=True)
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
