@@ -80,11 +80,15 @@ def move(
     stride = _shift(points.slope, tuning) + kick
     delta = tuning.step_sizes * stride
     cayley = 1 - _squared(delta) / 4, *delta
-    turn = tuple(jnp.where(langevin, *choices) for choices in zip(cayley, noise.normal, strict=True))
+    turn = tuple(
+        jnp.where(langevin, *choices) for choices in zip(cayley, noise.normal, strict=True)
+    )
     moved = mask[:, None] & (langevin | _window(mask, tuning.redrawn, noise.uniform))
     turned = _product(tuple(points.q), turn)
     scale = jax.lax.rsqrt(_squared(turned))
-    q = jnp.stack([jnp.where(moved, scale * x, old) for x, old in zip(turned, points.q, strict=True)])
+    q = jnp.stack(
+        [jnp.where(moved, scale * x, old) for x, old in zip(turned, points.q, strict=True)]
+    )
     proposed = evaluated(log_density, q, chunk)
 
     hastings = (_squared(kick) - _squared(stride + _shift(proposed.slope, tuning))) / 2

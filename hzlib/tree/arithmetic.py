@@ -18,7 +18,9 @@ def matmul(
     x: Inexact[Array, "*batch rows inner"], y: Inexact[Array, "*batch inner columns"]
 ) -> Inexact[Array, "*batch rows columns"]:
     """x @ y at full precision, for any mix of real and complex factors."""
-    if x.shape[-2] * x.shape[-1] < _LARGE_MATRIX or not (jnp.iscomplexobj(x) or jnp.iscomplexobj(y)):
+    if x.shape[-2] * x.shape[-1] < _LARGE_MATRIX or not (
+        jnp.iscomplexobj(x) or jnp.iscomplexobj(y)
+    ):
         return _dot(x, y)
     if not jnp.iscomplexobj(x):
         return jax.lax.complex(_dot(x, y.real), _dot(x, y.imag))

@@ -5,11 +5,12 @@ beneath it. A site's channels are (S_x, S_y, S_z). The maps below are real and d
 couplings and the tree's shape.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Inexact, Int
 from scipy import sparse
 
 from hzlib.tree.state import Children
@@ -70,6 +71,15 @@ def coupling_matrix(
     indices = 3 * pairs[bond, 0] + first, 3 * pairs[bond, 1] + second
     half = sparse.csr_array((exchange[bond, first, second], indices), shape=(3 * n_sites,) * 2)
     return half + half.T
+
+
+def mixed(
+    matrix: Float[np.ndarray, "old new"], channels: Inexact[np.ndarray, "old ..."]
+) -> Inexact[np.ndarray, "new ..."]:
+    """Y_m = Σ_k matrix[k, m] X_k, for operators or vectors X of any shape."""
+    flat = np.ascontiguousarray(channels).reshape(len(matrix), math.prod(channels.shape[1:]))
+    result = (matrix.T @ flat.view(float)).view(flat.dtype)
+    return result.reshape(len(result), *channels.shape[1:])
 
 
 def _site_cut(matrix: sparse.csr_array, site: int) -> _Cut:

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float, Inexact
 
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.couplings import stream_couplings
+from hzlib.tree.couplings import mixed, stream_couplings
 from hzlib.tree.energy import Energy
 from hzlib.tree.operators import applied, lift, pieces, spin_operators
 from hzlib.tree.state import Tree, isometric
@@ -17,27 +17,22 @@ def tree_energy(system: Hamiltonian, tree: Tree) -> Energy[float]:
     fields = np.tensordot(scaled.field, spin, 1)
     # Each open vertex has its (H_exchange, H_field), and its channels.
     blocks = {site: (np.stack([0 * field, field]), spin) for site, field in enumerate(fields)}
-    for node, couplings in enumerate(stream_couplings(tree.children, scaled.pairs, scaled.exchange)):
+    for node, couplings in enumerate(
+        stream_couplings(tree.children, scaled.pairs, scaled.exchange)
+    ):
         tensor = tree.tensors[node]
         swapped = np.ascontiguousarray(tensor.swapaxes(0, 1))
         (first, left), (second, right) = (blocks.pop(vertex) for vertex in tree.children[node])
         parts = lift(first, tensor) + lift(second, swapped)
         if len(left) <= len(right):
-            parts[0] += _joint(left, _mixed(couplings.across.T, right), tensor, swapped)
+            parts[0] += _joint(left, mixed(couplings.across.T, right), tensor, swapped)
         else:
-            parts[0] += _joint(_mixed(couplings.across, left), right, tensor, swapped)
+            parts[0] += _joint(mixed(couplings.across, left), right, tensor, swapped)
         channels = _handed_on(left, couplings.from_left, tensor)
         channels += _handed_on(right, couplings.from_right, swapped)
         blocks[tree.n_sites + node] = parts, channels
     parts = blocks.popitem()[1][0]
     return Energy(*(system.scale * float(np.vdot(tree.top, x @ tree.top).real) for x in parts))
-
-
-def _mixed(
-    matrix: Float[np.ndarray, "old new"], operators: Inexact[np.ndarray, "old a a"]
-) -> Inexact[np.ndarray, "new a a"]:
-    size = operators.shape[1]
-    return (matrix.T @ operators.reshape(len(matrix), size * size)).reshape(-1, size, size)
 
 
 def _handed_on(
@@ -47,8 +42,8 @@ def _handed_on(
 ) -> Inexact[np.ndarray, "new out out"]:
     """Lifting costs most, so it is done on whichever side of the map has fewer channels."""
     if matrix.shape[1] <= matrix.shape[0]:
-        return lift(_mixed(matrix, operators), tensor)
-    return _mixed(matrix, lift(operators, tensor))
+        return lift(mixed(matrix, operators), tensor)
+    return mixed(matrix, lift(operators, tensor))
 
 
 def _joint(

@@ -1,107 +1,135 @@
-"""Projective measurements of every spin of a tree of isometries, in NumPy."""
+"""Samples of a tree in NumPy: exact ones, and Markov chains that go on from them."""
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from jaxtyping import Bool, Complex, Float, Inexact
+from jaxtyping import Bool, Float, Inexact
 
 from hzlib.tree.operators import pieces
-from hzlib.tree.state import Tree, subtree_sizes
+from hzlib.tree.state import Tree, depth_first_nodes, subtree_sizes
+from hzlib.tree.vectors import Bras, Vectors, merged, normalised, product
 
-_Vectors = Inexact[np.ndarray, "count size"]
-
-
-def bit_strings(tree: Tree, count: int, rng: np.random.Generator) -> Bool[np.ndarray, "count sites"]:
-    """Independent measurements along z. True is spin down."""
-    return _measured(tree, np.broadcast_to(np.eye(2), (tree.n_sites, count, 2, 2)), rng)
+_Tensor = Inexact[np.ndarray, "a b out"]
 
 
-def quaternions(tree: Tree, count: int, rng: np.random.Generator) -> Float[np.ndarray, "count sites 4"]:
-    """Independent samples of |ψ(q)|²: each spin is measured along an axis of its own, at random."""
-    axes = rng.normal(size=(tree.n_sites, count, 4))
-    axes = (axes / np.linalg.norm(axes, axis=2, keepdims=True)).view(complex)
-    opposite = axes[..., ::-1].conj() * [-1, 1]
-    down = _measured(tree, np.stack([axes, opposite], 2).conj(), rng)
-    return np.where(down.T[..., None], opposite, axes).view(float).swapaxes(0, 1)
+def bit_strings(
+    tree: Tree, count: int, rng: np.random.Generator
+) -> Bool[np.ndarray, "sites count"]:
+    """Independent measurements along z on a tree of isometries. True is spin down."""
+    bits = np.empty((tree.n_sites, count), bool)
+
+    def measure(site: int, state: Vectors) -> Vectors:
+        bits[site] = rng.random(count) < np.abs(state[1]) ** 2
+        return np.array([~bits[site], bits[site]], float)
+
+    _walk(tree, count, lambda tensor, _, above: _component(tensor, above, rng), measure)
+    return bits
 
 
-def log_amplitudes(
-    tree: Tree, bits: Bool[np.ndarray, "count sites"]
-) -> Complex[np.ndarray, " count"]:
-    """log ⟨bits|Ψ⟩, which is −∞ where the amplitude vanishes."""
-    pending: dict[int, _Vectors] = {}
-    logarithm = np.zeros(len(bits))
+def direct_bras(tree: Tree, count: int, rng: np.random.Generator) -> Bras:
+    """Independent, exact samples of |ψ|² from a tree of isometries."""
+    bras = np.empty((tree.n_sites, 2, count), complex)
 
-    def take(vertex: int) -> _Vectors:
-        return np.eye(2)[bits[:, vertex].astype(int)] if vertex < tree.n_sites else pending.pop(vertex)
+    def draw(site: int, state: Vectors) -> Vectors:
+        bras[site] = _turned(state, _near_north((count,), rng))
+        return bras[site]
 
-    for node, (left, right) in enumerate(tree.children.tolist()):
-        vectors, norms = _normalised(_merged(tree.tensors[node], take(left), take(right)))
-        pending[tree.n_sites + node] = vectors
-        logarithm += np.log(norms)
-    with np.errstate(divide="ignore"):
-        return logarithm + np.log(take(2 * tree.n_sites - 2) @ tree.top + 0j)
+    _walk(tree, count, lambda tensor, _, above: _component(tensor, above, rng), draw)
+    return bras
 
 
-def _measured(
-    tree: Tree, outcomes: Inexact[np.ndarray, "sites count 2 2"], rng: np.random.Generator
-) -> Bool[np.ndarray, "count sites"]:
-    """Which of each site's two bras `outcomes` is found. The walk is that of `direct_samples`.
+def heat_bath(tree: Tree, start: Bras, rng: np.random.Generator) -> Iterator[Bras]:
+    """The chains after each sweep, which redraws every site from its density given all the others.
 
-    The smaller subtree goes first, so that a long chain waits with short vectors only.
+    ψ is linear in each site's u, so that density is |⟨z|v⟩|², with v the rest of the network. No
+    move is rejected, nothing is tuned, and the autocorrelation time does not grow with N.
     """
-    count, sizes = outcomes.shape[1], subtree_sizes(tree.children)
-    found = np.empty((count, tree.n_sites), bool)
-    # Each entry is a node's tensor, its second child or None once that is under way, and a vector.
-    waiting: list[tuple[np.ndarray, int | None, _Vectors]] = []
-    vertex, vectors = 2 * tree.n_sites - 2, np.tile(tree.top, (count, 1))
+    n_sites, _, count = start.shape
+    below = dict(enumerate(start))
+    for node in depth_first_nodes(tree.children):
+        left, right = (below[vertex] for vertex in tree.children[node].tolist())
+        below[n_sites + node] = normalised(merged(tree.tensors[node], left, right))
+
+    def environment(tensor: _Tensor, sibling: int, above: Vectors) -> Vectors:
+        return merged(tensor.transpose(1, 2, 0), below[sibling], above)
+
+    def redraw(site: int, state: Vectors) -> Vectors:
+        bras[site] = _turned(state, bras[site])
+        return bras[site]
+
     while True:
-        while vertex >= tree.n_sites:
-            tensor = tree.tensors[vertex - tree.n_sites]
-            vertex, second = tree.children[vertex - tree.n_sites].tolist()
-            if sizes[vertex] > sizes[second]:
-                vertex, second, tensor = second, vertex, tensor.swapaxes(0, 1)
-            waiting.append((tensor, second, vectors))
-            vectors = _component(tensor, vectors, rng)
-        choice = _drawn(np.abs((outcomes[vertex] * vectors[:, None]).sum(2)) ** 2, rng)
-        found[:, vertex], vectors = choice, outcomes[vertex, np.arange(count), choice]
-        while waiting and waiting[-1][1] is None:
-            tensor, _, first = waiting.pop()
-            vectors = _normalised(_merged(tensor, first, vectors))[0]
-        if not waiting:
-            return found
-        tensor, vertex, above = waiting.pop()  # type: ignore[assignment]
-        waiting.append((tensor, None, vectors))
-        vectors = _normalised(_merged(tensor.swapaxes(1, 2), vectors, above))[0]
+        bras = _near_north((n_sites, count), rng)
+        _walk(tree, count, environment, redraw, below)
+        yield bras
 
 
-def _component(tensor: np.ndarray, vectors: _Vectors, rng: np.random.Generator) -> _Vectors:
+def _walk(
+    tree: Tree,
+    count: int,
+    enter: Callable[[_Tensor, int, Vectors], Vectors],
+    at_site: Callable[[int, Vectors], Vectors],
+    below: dict[int, Vectors] | None = None,
+) -> None:
+    """Go round the tree, handing each vertex a state v of its bond and taking back its vector u.
+
+    A node's first child gets enter(T, second child, v), and the second gets T(u_first, ·) v. Each
+    u is recorded in `below`. The smaller subtree is first, so a chain waits with short vectors.
+    """
+    n_sites, sizes = tree.n_sites, subtree_sizes(tree.children).tolist()
+    # A node, its tensor, its second child or −1 once that is under way, and then v or u_first.
+    waiting: list[tuple[int, _Tensor, int, Vectors]] = []
+    vertex, vectors = 2 * n_sites - 2, normalised(np.repeat(tree.top[:, None], count, 1))
+    while True:
+        while vertex >= n_sites:
+            tensor = tree.tensors[vertex - n_sites]
+            first, second = tree.children[vertex - n_sites].tolist()
+            if sizes[first] > sizes[second]:
+                first, second, tensor = second, first, tensor.swapaxes(0, 1)
+            waiting.append((vertex, tensor, second, vectors))
+            vertex, vectors = first, normalised(enter(tensor, second, vectors))
+        vectors = at_site(vertex, vectors)
+        while True:
+            if below is not None:
+                below[vertex] = vectors
+            if not waiting:
+                return
+            vertex, tensor, second, held = waiting.pop()
+            if second >= 0:
+                break
+            vectors = normalised(merged(tensor, held, vectors))
+        waiting.append((vertex, tensor, -1, vectors))
+        vertex, vectors = second, normalised(merged(tensor.swapaxes(1, 2), vectors, held))
+
+
+def _component(tensor: _Tensor, vectors: Vectors, rng: np.random.Generator) -> Vectors:
     """One column of T·v for each v, drawn with its squared norm."""
     a, b, out = tensor.shape
-    matrix, chosen = tensor.reshape(-1, out).T, []
-    for piece in pieces(len(vectors), a * b):
-        columns = (vectors[piece] @ matrix).reshape(-1, a, b)
-        choice = _drawn((columns * columns.conj()).real.sum(1), rng)
-        chosen.append(columns[np.arange(len(columns)), :, choice])
-    return _normalised(np.concatenate(chosen))[0]
+    matrix, chosen = tensor.reshape(-1, out), []
+    for piece in pieces(vectors.shape[1], a * b):
+        columns = product(matrix, vectors[:, piece]).reshape(a, b, -1)
+        choice = _drawn((columns * columns.conj()).real.sum(0), rng)
+        chosen.append(columns[:, choice, np.arange(len(choice))])
+    return np.concatenate(chosen, 1)
 
 
-def _merged(tensor: np.ndarray, left: _Vectors, right: _Vectors) -> _Vectors:
-    a, b, out = tensor.shape
-    matrix = tensor.reshape(a * b, out)
-    return np.concatenate(
-        [
-            (left[piece, :, None] * right[piece, None]).reshape(-1, a * b) @ matrix
-            for piece in pieces(len(left), a * b)
-        ]
-    )
+def _drawn(weights: Float[np.ndarray, "options count"], rng: np.random.Generator) -> np.ndarray:
+    cumulative = weights.cumsum(0)
+    return (cumulative[:-1] <= rng.random(weights.shape[1]) * cumulative[-1]).sum(0)
 
 
-def _normalised(vectors: _Vectors) -> tuple[_Vectors, Float[np.ndarray, " count"]]:
-    """A zero vector stays zero, with the norm 1."""
-    norms = np.linalg.norm(vectors, axis=1)
-    norms[norms == 0] = 1
-    return vectors / norms[:, None], norms
+def _near_north(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Spinors (√c, √(1 − c) e^{iβ}) with c = √uniform, on the axis before the last.
+
+    Their density is |z_0|². The overall phase is left out, since no estimator depends on it.
+    """
+    weight = np.sqrt(1 - rng.random(shape))
+    phase = np.exp(2j * np.pi * rng.random(shape))
+    return np.stack([np.sqrt(weight), np.sqrt(1 - weight) * phase], -2)
 
 
-def _drawn(weights: Float[np.ndarray, "count options"], rng: np.random.Generator) -> np.ndarray:
-    cumulative = weights.cumsum(1)
-    return (cumulative[:, :-1] <= rng.random((len(weights), 1)) * cumulative[:, -1:]).sum(1)
+def _turned(state: Vectors, spinors: Vectors) -> Vectors:
+    """conj(z), for z = spinors[0] v + conj(spinors[1]) v⊥."""
+    bras = spinors[0] * state.conj()
+    bras[0] -= spinors[1] * state[1]
+    bras[1] += spinors[1] * state[0]
+    return bras

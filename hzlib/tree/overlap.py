@@ -26,7 +26,9 @@ def overlap(bra: Tree, ket: Tree) -> complex:
         twin = nodes.get(frozenset((left, right)))
         if twin is None:
             return complex(np.vdot(_written_out(bra), _written_out(ket)))
-        tensor = ket.tensors[twin] if ket.children[twin, 0] == left else ket.tensors[twin].swapaxes(0, 1)
+        tensor = (
+            ket.tensors[twin] if ket.children[twin, 0] == left else ket.tensors[twin].swapaxes(0, 1)
+        )
         image = second @ np.tensordot(first, tensor, 1)
         matrix = np.tensordot(bra.tensors[node].conj(), image, ([0, 1], [0, 1]))
         open_vertices[bra.n_sites + node] = ket.n_sites + twin, matrix

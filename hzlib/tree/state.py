@@ -91,6 +91,18 @@ def subtree_sizes(children: Children) -> Int[np.ndarray, " vertices"]:
     return np.array(sizes)
 
 
+def depth_first_nodes(children: Children) -> list[int]:
+    """The nodes, each after its children, in an order that leaves at most log₂ N of them open."""
+    n_sites, sizes = len(children) + 1, subtree_sizes(children).tolist()
+    pairs, order, pending = children.tolist(), [], [2 * n_sites - 2]
+    while pending:
+        node = pending.pop() - n_sites
+        if node >= 0:
+            order.append(node)
+            pending += sorted(pairs[node], key=sizes.__getitem__, reverse=True)
+    return order[::-1]
+
+
 def random_tree(
     children: Children, bond_dimension: int, rng: np.random.Generator, *, real: bool = False
 ) -> Tree:

@@ -1,0 +1,36 @@
+"""Settings of what is measured on a refined state."""
+
+from pydantic import Field, NonNegativeInt, field_validator
+
+from hzlib.config.base import Section
+
+
+class EvaluateSettings(Section):
+    """Sites are counted from 0, in the input's order."""
+
+    samples: int = Field(
+        2048, ge=0, le=10**8, description="MCMC samples for each system; 0 does not sample"
+    )
+    observables: bool = Field(
+        False, description="contract spins, correlations, the structure factor and entropies"
+    )
+    pairs: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = Field(
+        (), description="pairs of sites whose correlations are wanted, however large the system"
+    )
+    renyi2: tuple[NonNegativeInt, ...] = Field((), description="sites whose −ln Tr ρ² is wanted")
+
+    @field_validator("renyi2", mode="before")
+    @classmethod
+    def _as_on_the_command_line(cls, sites: object) -> object:
+        if isinstance(sites, str):
+            return sites.split(",")
+        if sites is None:
+            return ()
+        return (sites,) if isinstance(sites, int) else sites
+
+    @field_validator("renyi2")
+    @classmethod
+    def _has_no_repeats(cls, sites: tuple[int, ...]) -> tuple[int, ...]:
+        if len(set(sites)) < len(sites):
+            raise ValueError("a site is listed twice; list each once")
+        return sites

@@ -1,0 +1,165 @@
+"""The evaluate rule: all that is reported about one refined state. It runs in NumPy alone."""
+
+from typing import Any
+
+import numpy as np
+
+from hzlib.config.evaluation import EvaluateSettings
+from hzlib.errors import HzlibError
+from hzlib.sampling.statistics import statistics
+from hzlib.store.results import COLUMNS, Result, describe
+from hzlib.store.states import RefinedState, Stage
+from hzlib.systems.exact import exact_reference
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.sampled import best_bit_string, chain_energies
+from hzlib.tree.state import Tree, isometric
+
+_LEAST_BIT_STRINGS = 256
+# The sampled energy may lie this many of its errors from the contracted one.
+_LARGEST_DEVIATION = 5.0
+# Energies that differ by less than this, for each site and in the system's scale, are equal.
+_ROUNDING = 1e-10
+
+
+def evaluate(
+    system: Hamiltonian, state: RefinedState, settings: EvaluateSettings, *, seed: int
+) -> Result:
+    """The row of the summary and the arrays of results.h5."""
+    system = system.in_sector(state.sz)
+    tree = isometric(state.tree)
+    # Each estimate has its own stream, so that asking for one does not change another.
+    chains, bits, swaps = np.random.default_rng(seed).spawn(3)
+    parts = [_solved(system, state), _compared(system, state.energy)]
+    if settings.samples:
+        parts.append(_sampled(system, tree, state.energy, settings.samples, chains))
+    if system.cut_offset is not None:
+        count = max(settings.samples, _LEAST_BIT_STRINGS)
+        parts.append(_cuts(system, tree, state.energy, count, bits))
+
+    row: dict[str, Any] = dict.fromkeys(COLUMNS) | describe(system)
+    arrays, warnings = {}, [*system.warnings]
+    for part in parts:
+        row |= part.row
+        arrays |= part.arrays
+        warnings += part.row.get("warnings", [])
+    return Result(row | {"warnings": list(dict.fromkeys(warnings))}, arrays)
+
+
+def check_sites(system: Hamiltonian, settings: EvaluateSettings) -> None:
+    """Refuse settings that name a site which the system lacks."""
+    for name in "renyi2", "pairs":
+        if problem := _missing_site(system, settings, name):
+            raise HzlibError(f"{system.tag}: {problem}")
+
+
+def _missing_site(system: Hamiltonian, settings: EvaluateSettings, name: str) -> str | None:
+    largest = np.max(np.array(getattr(settings, name), object), initial=0)
+    if largest < system.n_sites:
+        return None
+    return (
+        f"`{name}` names site {largest}, which this system lacks. "
+        f"Count sites from 0 to {system.n_sites - 1}, in the input's order."
+    )
+
+
+def _solved(system: Hamiltonian, state: RefinedState) -> Result:
+    """What refinement found, and the graph and tree that a report draws."""
+    row: dict[str, Any] = {
+        "energy": state.energy,
+        "energy_error": 0.0,
+        "energy_per_site": state.energy / system.n_sites,
+        "model_energy": state.model_energy,
+        "bond_dimension": state.bond_dimension,
+        "seconds": state.seconds,
+        "converged": state.converged,
+        "warnings": state.warnings,
+        "method": state.method,
+        "shape": state.shape,
+    }
+    if system.sz is not None:
+        row["sz"] = system.sz
+    if state.energies:
+        row |= {"energies": list(state.energies), "degeneracy": state.degeneracy}
+        if len(state.energies) > 1:
+            row["gap"] = state.energies[1] - state.energies[0]
+    arrays = {
+        "pairs": system.pairs,
+        "coupling": system.scale * np.linalg.norm(system.exchange / system.scale, axis=(1, 2)),
+        "tree/children": state.tree.children,
+        "tree/bonds": np.array(state.tree.dimensions),
+    }
+    for name in Stage._fields:
+        arrays[f"stages/{name}"] = np.array([getattr(stage, name) for stage in state.stages])
+    if system.positions is not None:
+        arrays["positions"] = system.positions
+    return Result(row, arrays)
+
+
+def _compared(system: Hamiltonian, energy: float) -> Result:
+    reference = system.reference or exact_reference(system)
+    if reference is None:
+        return Result({})
+    row: dict[str, Any] = {"reference_energy": reference.energy}
+    excess = energy - reference.energy
+    if abs(reference.energy) > _rounding(system):
+        row["relative_gap"] = excess / abs(reference.energy)
+    # Published energies are rounded, often to eight digits.
+    if reference.kind == "exact" and excess < -1e-6 * abs(reference.energy) - _rounding(system):
+        row["warnings"] = [
+            f"The energy lies {-excess:.3g} below the exact reference, which a variational energy "
+            "cannot. Check that the reference is for this Hamiltonian, in the same convention."
+        ]
+    return Result(row)
+
+
+def _sampled(
+    system: Hamiltonian, tree: Tree, energy: float, samples: int, rng: np.random.Generator
+) -> Result:
+    """Under |ψ|², the mean of E_loc is ⟨H⟩ and the mean of |E_loc − ⟨H⟩|² is the variance."""
+    scale, centre = system.scale, (energy - system.offset) / system.scale
+    local = chain_energies(system.normalised(), tree, samples, rng)
+    mean, spread = statistics(local.real), statistics(np.abs(local - local.mean()) ** 2)
+    row: dict[str, Any] = {
+        "mc_energy": system.offset + scale * mean.mean,
+        "mc_error": scale * mean.error,
+        "tau": mean.tau,
+        "r_hat": mean.r_hat,
+        "variance": scale * (scale * spread.mean),
+        "variance_error": scale * (scale * spread.error),
+        "warnings": [],
+    }
+    if abs(energy - system.offset) > _rounding(system):
+        row["v_score"] = system.n_sites * spread.mean / centre**2
+    if scale * np.sqrt(mean.variance) < _rounding(system):
+        # An eigenstate's local energies differ by rounding alone, which has no time series.
+        row |= {"tau": 1.0, "r_hat": 1.0}
+    elif mean.drifting:
+        row["warnings"].append(
+            f"The Markov chains drift or disagree (R-hat {mean.r_hat:.2f}), so `mc_energy` and "
+            "`variance` are less certain than their errors say. Ask for more samples."
+        )
+    deviation = abs(row["mc_energy"] - energy)
+    if not deviation <= _LARGEST_DEVIATION * row["mc_error"] + _rounding(system):
+        row["warnings"].append(
+            f"`mc_energy` lies {deviation:.3g} from the contracted energy, with an error of "
+            f"{row['mc_error']:.2g}. The contracted one has no noise; ask for more samples."
+        )
+    return Result(row)
+
+
+def _cuts(
+    system: Hamiltonian, tree: Tree, energy: float, samples: int, rng: np.random.Generator
+) -> Result:
+    """A cut is Σw/2 − E: the state's mean one, and that of the best measurement along z."""
+    assert system.cut_offset is not None
+    lowest, bits = best_bit_string(system, tree, samples, rng)
+    row = {
+        "cut": system.cut_offset - energy,
+        "bitstring": "".join("01"[bit] for bit in bits.tolist()),
+        "bitstring_cut": system.cut_offset - lowest,
+    }
+    return Result(row, {"bitstring": bits.astype(np.uint8)})
+
+
+def _rounding(system: Hamiltonian) -> float:
+    return _ROUNDING * system.n_sites * system.scale + 4 * float(np.spacing(abs(system.offset)))

@@ -1,0 +1,53 @@
+"""What one tree of isometries gives by sampling: local energies, and its best bit string."""
+
+import itertools
+import math
+
+import numpy as np
+from jaxtyping import Bool, Complex
+
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.couplings import compress_couplings
+from hzlib.tree.measurement import bit_strings, direct_bras, heat_bath
+from hzlib.tree.state import Tree
+from hzlib.tree.vectors import local_energies
+
+# Fewer steps or chains than this give no meaningful τ and R-hat.
+_LEAST = 16
+_MOST_CHAINS = 256
+# Samples are held for about this many sites × walkers at a time.
+_HELD = 2**22
+
+
+def chain_energies(
+    system: Hamiltonian, tree: Tree, samples: int, rng: np.random.Generator
+) -> Complex[np.ndarray, "steps chains"]:
+    """At least `samples` local energies, less the offset.
+
+    The chains start from exact samples, so there is no burn-in and no mode is missed.
+    """
+    chains = min(max(_LEAST, math.isqrt(2 * samples)), _MOST_CHAINS)
+    steps = max(_LEAST, math.ceil(samples / chains))
+    couplings = compress_couplings(tree.children, system.pairs, system.exchange)
+    sweeps = itertools.islice(heat_bath(tree, direct_bras(tree, chains, rng), rng), steps)
+    energies = []
+    while held := list(itertools.islice(sweeps, max(1, _HELD // (chains * tree.n_sites)))):
+        energies.append(local_energies(tree, couplings, system.field, np.concatenate(held, 2)))
+    return np.concatenate(energies).reshape(steps, chains)
+
+
+def best_bit_string(
+    system: Hamiltonian, tree: Tree, samples: int, rng: np.random.Generator
+) -> tuple[float, Bool[np.ndarray, " sites"]]:
+    """The lowest ⟨bits|H|bits⟩ among measurements along z, and its bits. True is spin down."""
+    first, second = system.pairs.T
+    best = math.inf, np.zeros(tree.n_sites, bool)
+    batch = max(1, _HELD // (tree.n_sites + len(first)))
+    for start in range(0, samples, batch):
+        bits = bit_strings(tree, min(batch, samples - start), rng)
+        spins = 0.5 - bits
+        energies = system.exchange[:, 2, 2] @ (spins[first] * spins[second])
+        energies += system.field[:, 2] @ spins + system.offset
+        if energies.min() < best[0]:
+            best = float(energies.min()), bits[:, energies.argmin()]
+    return best
