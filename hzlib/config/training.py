@@ -1,8 +1,8 @@
 """Settings of the network, the sampler, the burn-in and the training."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hzlib.config.base import Section
 from hzlib.config.optimizer import OptimizerSettings
@@ -50,3 +50,13 @@ class TrainSettings(Section):
     optimizer: OptimizerSettings = OptimizerSettings()
     devices: int | None = Field(None, ge=1, description="all visible ones by default")
     reuse_mcmc: str | None = Field(None, description="the burn-in folder of another campaign")
+
+    @model_validator(mode="after")
+    def _lbfgs_has_a_fixed_objective(self) -> Self:
+        if self.optimizer.name == "lbfgs" and self.estimator != "exact":
+            raise ValueError(
+                "lbfgs searches along lines, so it needs a fixed objective, and a sampled energy "
+                "changes each time it is asked. Set train.estimator to exact, or choose another "
+                "optimiser"
+            )
+        return self

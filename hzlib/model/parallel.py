@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
@@ -19,7 +19,7 @@ def spread(
         return function(shared, rows)
     count = len(jax.tree.leaves(rows)[0])
     split, whole = PartitionSpec(mesh.axis_names[0]), PartitionSpec()
-    padded_rows = jnp.minimum(jnp.arange(-(-count // mesh.size) * mesh.size), count - 1)
+    padded_rows = np.minimum(np.arange(-(-count // mesh.size) * mesh.size), count - 1)
 
     def gathered(array: Array) -> Array:
         return jax.lax.with_sharding_constraint(array, NamedSharding(mesh, whole))[:count]

@@ -37,10 +37,11 @@ def save_model(network: Network, path: Path) -> None:
 
 
 def load_model(path: Path) -> Network:
-    """Read a network; it needs no template."""
+    """Read a network; it needs no template. A checkpoint's folder stands for its model."""
+    path = Path(path, "model.eqx") if Path(path).is_dir() else Path(path)
     remedy = "Give the train/model.eqx of a campaign."
     try:
-        with Path(path).open("rb") as file:
+        with path.open("rb") as file:
             header = json.loads(file.readline(_LONGEST_HEADER))
             if header["format"] != _FORMAT:
                 raise ValueError(header["format"])

@@ -51,7 +51,9 @@ def test_routes_are_drawn_with_their_probabilities_and_the_beam_finds_the_likeli
     logs, drawn, mode = jax.device_get(run())
     counts = Counter(map(tuple, drawn))
     assert np.exp(logs).sum() == pytest.approx(1, abs=1e-5)
-    assert [counts[tuple(route)] / 4000 for route in routes] == pytest.approx(np.exp(logs), abs=0.03)
+    assert [counts[tuple(route)] / 4000 for route in routes] == pytest.approx(
+        np.exp(logs), abs=0.03
+    )
     assert mode.tolist() == routes[np.argmax(logs)].tolist()
 
 

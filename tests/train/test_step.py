@@ -1,25 +1,28 @@
 import dataclasses
+import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from hzlib.config.training import BurnInSettings
-from hzlib.errors import HzlibError
 from hzlib.model.emit import emit_tree
 from hzlib.optim.sharding import device_mesh, placed, replicated
-from hzlib.stages.burn_in import burn_in
-from hzlib.store.burn_in import read_burn_in
-from hzlib.store.systems import save_systems
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.train.batch import prepared
 from hzlib.train.estimators import advantages, clipped
 from hzlib.train.step import Stepper
 from hzlib.train.walkers import fetched, parked
-from tests.dense import HALF_PAULI, dense_energy, dense_matrix, dense_vector, operator, random_system
-from tests.train.tiny import MODEL, ROUTER, SAMPLER, draw_of, tiny_network
+from tests.dense import (
+    HALF_PAULI,
+    dense_energy,
+    dense_matrix,
+    operator,
+    random_system,
+)
+from tests.train.tiny import ROUTER, SAMPLER, draw_of, tiny_network
 
 SYSTEM = random_system(4, np.random.default_rng(0), density=1)
 
@@ -34,7 +37,10 @@ def flat(tree):
 
 
 def test_the_exact_gradient_is_the_slope_of_the_logged_energy():
-    network, step = tiny_network(), stepper("exact", router=ROUTER.model_copy(update={"loss_weight": 0}))
+    network, step = (
+        tiny_network(),
+        stepper("exact", router=ROUTER.model_copy(update={"loss_weight": 0})),
+    )
     draws = [draw_of(random_system(3, np.random.default_rng(1), density=1)), draw_of(SYSTEM)]
     gradient = step(network, draws, [None, None], 0).gradient
     weights, rebuilt = ravel_pytree(network)
@@ -70,12 +76,34 @@ def test_sampled_energies_and_gradients_average_to_the_exact_ones():
 
 @pytest.mark.parametrize("estimator", ["exact", "vmc"])
 def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
-    # At χ = 2 a tree holds two singlets only if it pairs their sites. The stronger Ising bonds,
-    # which cost nothing to cut, lure the untrained router into pairing the others.
-    flip, ising = np.diag([1.0, 1.0, 1.0]), np.diag([0.0, 0.0, -2.2])
-    pairs = [(0, 1), (2, 3), (0, 2), (1, 3)]
-    system = Hamiltonian(4, pairs, [flip, flip, ising, ising], np.zeros((4, 3)))
-    assert system and estimator
+    # Two singlets are the ground state, and at χ = 2 only a tree that pairs their sites holds it.
+    # The slightly stronger bonds between them lure the untrained router into the other pairings.
+    pairs = [(0, 1), (2, 3), (0, 2), (0, 3), (1, 2), (1, 3)]
+    exchange = np.multiply.outer([1, 1, -1.05, -1.05, -1.05, -1.05], np.eye(3))
+    draw = draw_of(Hamiltonian(4, pairs, exchange, np.zeros((4, 3))))
+    features = prepared(draw).problem.features
+    routes = np.array(list(itertools.permutations(range(4))), np.int32)
+
+    @jax.jit
+    def chance_of_pairing_the_singlets(network):
+        sites = network.trunk(features)
+        logs = jax.vmap(lambda route: network.router.log_probability(sites, features, route, 1.0))
+        return jnp.exp(logs(routes)) @ (routes[:, 0] // 2 == routes[:, 1] // 2)
+
+    optimizer, network, walkers = optax.adam(0.02), tiny_network(), [None]
+
+    @jax.jit
+    def updated(network, gradient, state):
+        change, state = optimizer.update(gradient, state)
+        return optax.apply_updates(network, change), state
+
+    assert chance_of_pairing_the_singlets(network) < 1 / 3
+    state = optimizer.init(network)
+    for step in range(80):
+        outcome = stepper(estimator)(network, [draw], walkers, step)
+        (network, state), walkers = updated(network, outcome.gradient, state), outcome.walkers
+    assert chance_of_pairing_the_singlets(network) > 0.9
+    assert dense_energy(draw.system, emit_tree(network, draw.system)) < -1.4
 
 
 def test_the_gradient_does_not_depend_on_the_number_of_devices():
@@ -84,7 +112,9 @@ def test_the_gradient_does_not_depend_on_the_number_of_devices():
     alone = stepper("vmc")(tiny_network(), draws, [None] * 3, 5)
     # Eight devices take two systems at once, with ten trees: both need padding.
     mesh = device_mesh(jax.devices()[:8])
-    shared = stepper("vmc", mesh=mesh)(placed(tiny_network(), replicated(mesh)), draws, [None] * 3, 5)
+    shared = stepper("vmc", mesh=mesh)(
+        placed(tiny_network(), replicated(mesh)), draws, [None] * 3, 5
+    )
     np.testing.assert_allclose(flat(shared.gradient), flat(alone.gradient), atol=2e-5)
     np.testing.assert_allclose(flat(shared.walkers), flat(alone.walkers), atol=1e-3)
     assert [row["energy"] for row in shared.rows] == pytest.approx(
@@ -121,7 +151,9 @@ def test_parked_walkers_sample_the_state_in_the_pools_own_labels_and_frame():
     np.testing.assert_allclose(np.mean(measured, axis=(0, 1)), spins, atol=0.1)
 
     later = prepared(draw_of(system, rng))
-    np.testing.assert_allclose(flat(parked(fetched(walkers, later), later)), flat(walkers), atol=1e-6)
+    np.testing.assert_allclose(
+        flat(parked(fetched(walkers, later), later)), flat(walkers), atol=1e-6
+    )
 
 
 def test_clipping_and_advantages_follow_their_formulas():
