@@ -33,7 +33,9 @@ def breadth_first(graph: sparse.csr_array, starts: list[int]) -> list[list[int]]
         seen.add(start)
         found.append(queue := [start])
         for site in queue:
-            fresh = [other for other in neighbours[bounds[site] : bounds[site + 1]] if other not in seen]
+            fresh = [
+                other for other in neighbours[bounds[site] : bounds[site + 1]] if other not in seen
+            ]
             seen.update(fresh)
             queue += fresh
     return found
@@ -44,11 +46,11 @@ def components(graph: sparse.csr_array) -> list[Int[np.ndarray, " sites"]]:
 
 
 def spread_order(graph: sparse.csr_array) -> Int[np.ndarray, " sites"]:
-    """Cuthill and McKee's order of a connected graph: outwards from a site at its far end."""
-    order = [0]
-    for _ in range(3):
-        (order,) = breadth_first(graph, order[-1:])
-    return np.array(order)
+    """Cuthill and McKee's order: each component outwards from a site at its far end."""
+    found = breadth_first(graph, list(range(graph.shape[0])))
+    for _ in range(2):
+        found = breadth_first(graph, [sites[-1] for sites in found])
+    return np.concatenate(found)
 
 
 def smooth_modes(graph: sparse.csr_array | np.ndarray, count: int) -> Float[np.ndarray, "sites k"]:

@@ -37,7 +37,9 @@ class Layout:
         self.problem, self.children, self.xp = problem, children, xp
         n_sites = problem.n_sites
         self.sizes = subtree_sizes(children).tolist()
-        self.neighbours = {n_sites + k: [*pair, NOWHERE] for k, pair in enumerate(children.tolist())}
+        self.neighbours = {
+            n_sites + k: [*pair, NOWHERE] for k, pair in enumerate(children.tolist())
+        }
         for node, (left, right, _) in list(self.neighbours.items()):
             for child in (left, right):
                 if child >= n_sites:
@@ -67,11 +69,37 @@ class Layout:
             key=lambda node: max(self.sites_beyond(v, node) for v in self.neighbours[node]),
         )
 
+    @property
+    def largest_leg(self) -> int:
+        """The χ at which the home node spans all states."""
+        return max(self.states_beyond(vertex, self.home) for vertex in self.neighbours[self.home])
+
+    @cached_property
+    def ranks(self) -> dict[int, np.ndarray]:
+        """For each node and leg, the rank of the couplings between the two other legs."""
+        return {
+            node: np.array([len(links[pair].strength) for pair in OTHER_LEGS])
+            for node, links in self.links.items()
+        }
+
+    @cached_property
+    def extents(self) -> tuple[Float[np.ndarray, "nodes 3"], Float[np.ndarray, "nodes 3"]]:
+        """The χ that makes each leg exact, and `ranks`, as arrays."""
+        beyond = [
+            [self.sites_beyond(v, node) for v in self.neighbours[node]] for node in self.ranks
+        ]
+        smaller = np.minimum(beyond, self.problem.n_sites - np.array(beyond))
+        return 2.0 ** smaller.clip(max=40), np.array(list(self.ranks.values()), float)
+
     def inwards(self, centre: int) -> Iterator[Edge]:
         """Every edge between nodes, pointing to `centre`, each after those that lead to it."""
-        edges = [(vertex, centre) for vertex in self.neighbours[centre] if vertex in self.neighbours]
+        edges = [
+            (vertex, centre) for vertex in self.neighbours[centre] if vertex in self.neighbours
+        ]
         for node, parent in edges:
-            edges += [(v, node) for v in self.neighbours[node] if v != parent and v in self.neighbours]
+            edges += [
+                (v, node) for v in self.neighbours[node] if v != parent and v in self.neighbours
+            ]
         return reversed(edges)
 
     def unrooted(self, tree: Tree) -> dict[int, np.ndarray]:
@@ -129,7 +157,10 @@ class Layout:
         rank = int(np.count_nonzero(strength > 1e-14))
         factors = near.T[:rank], far[:rank] / norms, strength[:rank]
         near, far, strength = (self._on_device(factor) for factor in factors)
-        return {(first, second): Link(near, far, strength), (second, first): Link(far, near, strength)}
+        return {
+            (first, second): Link(near, far, strength),
+            (second, first): Link(far, near, strength),
+        }
 
     def _on_device(self, array: np.ndarray) -> np.ndarray:
         if self.xp is np:

@@ -65,7 +65,9 @@ def pair_operator(
         if own_second is not None:
             firsts.append(xp.eye(x)[None])
             seconds.append(own_second[None])
-        dense = xp.concatenate(firsts).reshape(-1, x * x).T @ xp.concatenate(seconds).reshape(-1, y * y)
+        dense = xp.concatenate(firsts).reshape(-1, x * x).T @ xp.concatenate(seconds).reshape(
+            -1, y * y
+        )
         matrix = dense.reshape(x, x, y, y).transpose(0, 2, 1, 3).reshape(x * y, x * y).T
         return lambda tensor: (tensor.reshape(-1, x * y) @ matrix).reshape(tensor.shape)
 
@@ -130,7 +132,11 @@ class LocalHamiltonian:
 
 
 def projected(
-    basis: Array, leg: int, blocks: Sequence[Block], links: Links, sides: dict[tuple[int, int], Array]
+    basis: Array,
+    leg: int,
+    blocks: Sequence[Block],
+    links: Links,
+    sides: dict[tuple[int, int], Array],
 ) -> tuple[Array, Array]:
     """The energy and the channels of the two other legs' blocks, in the isometry basis[x, y, o]."""
     x, y = OTHER_LEGS[leg]
@@ -140,7 +146,9 @@ def projected(
     inner = pair_operator(first, sides[y, x], blocks[x].energy, blocks[y].energy, size)
     energy = states.conj() @ inner(states.reshape(size, *basis.shape[:2])).reshape(size, -1).T
     channels = [
-        combined(links[near, leg].far.T * links[near, leg].strength, _sandwich(sides[near, leg], view))
+        combined(
+            links[near, leg].far.T * links[near, leg].strength, _sandwich(sides[near, leg], view)
+        )
         for near, view in ((x, basis), (y, basis.transpose(1, 0, 2)))
     ]
     return energy, channels[0] + channels[1]
@@ -171,12 +179,3 @@ def transformed(tensor: Array, first: Array, second: Array) -> Array:
     """out[x′, y′, o] = Σ first[x′, x] second[y′, y] tensor[x, y, o]."""
     half = (first @ tensor.reshape(len(tensor), -1)).reshape(-1, *tensor.shape[1:])
     return second @ half
-
-
-def action_cost(shape: Sequence[int], links: Links) -> float:
-    """Multiply-adds of one application of the local Hamiltonian."""
-    per_entry = sum(
-        min(shape[x] * shape[y], (len(links[x, y].strength) + 0.5) * (shape[x] + shape[y]))
-        for x, y in OTHER_LEGS
-    )
-    return per_entry * shape[0] * shape[1] * shape[2]

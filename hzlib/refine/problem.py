@@ -31,6 +31,11 @@ class Problem:
         return self.system.n_sites
 
     @property
+    def sector_is_asked(self) -> bool:
+        """Whether `ups` is the user's choice, and not a guess at the ground state's."""
+        return self.source.sz is not None
+
+    @property
     def spin(self) -> Inexact[np.ndarray, "3 2 2"]:
         """The operators that `exchange` couples; in a real problem S_y / i stands for S_y."""
         return (SPIN / np.array([1, 1j, 1])[:, None, None]).real if self.real else SPIN
@@ -57,7 +62,12 @@ class Problem:
         return float(energy * self.source.scale + self.source.offset)
 
     def to_own_frame(self, tree: Tree) -> Tree:
-        return _turned(tree, self._spinor_map)
+        """Real if the problem is, and the tensors are but for rounding."""
+        tree = _turned(tree, self._spinor_map)
+        arrays = (*tree.tensors, tree.top)
+        if self.real and all(np.abs(array.imag).max() < 1e-13 for array in arrays):
+            return Tree(tree.children, tuple(tensor.real for tensor in tree.tensors), tree.top.real)
+        return tree
 
     def to_input_frame(self, tree: Tree) -> Tree:
         return _turned(tree, None if self._spinor_map is None else self._spinor_map.conj().T)
@@ -72,17 +82,36 @@ class Problem:
         return np.stack([up, 2 * new_x @ up]).conj()
 
 
-def pose(source: Hamiltonian, sz: float | None = None, *, turn: bool = True) -> Problem:
-    """Normalise `source` and, if `turn`, rotate all spins alike so that H becomes real."""
+def pose(source: Hamiltonian) -> Problem:
+    """Normalise `source`, and rotate all spins alike if that makes H real."""
     system = source.normalised()
-    ups = None if sz is None else round(source.n_sites / 2 + sz)
-    for rotation in _frames(system) if turn and ups is None else [np.eye(3)]:
-        exchange, field = rotation @ system.exchange @ rotation.T, system.field @ rotation.T
-        odd = np.concatenate([exchange[:, _ODD_IN_Y].ravel(), field[:, 1]])
-        if np.abs(odd).max() <= _ROUNDING:
-            turned = dataclasses.replace(system, exchange=exchange, field=field, sz=None)
+    ups = None if source.sz is None else round(source.n_sites / 2 + source.sz)
+    for rotation in _frames(system) if ups is None else [np.eye(3)]:
+        if _is_real(turned := _rotated(system, rotation)):
             return Problem(source, turned, rotation, True, ups)
     return Problem(source, system, np.eye(3), False, ups)
+
+
+def sectors_of(problem: Problem) -> Problem | None:
+    """The problem in a frame where it conserves S_z, if its lowest sector is still to be found."""
+    system = problem.source.normalised()
+    isotropic = np.allclose(system.exchange, system.exchange[:, :1, :1] * np.eye(3), 0, _ROUNDING)
+    if problem.sector_is_asked or (isotropic and not system.field.any()):
+        return None
+    for rotation in _frames(system):
+        if (turned := _rotated(system, rotation)).conserves_sz:
+            return Problem(problem.source, turned, rotation, _is_real(turned), None)
+    return None
+
+
+def _rotated(system: Hamiltonian, rotation: Float[np.ndarray, "3 3"]) -> Hamiltonian:
+    exchange, field = rotation @ system.exchange @ rotation.T, system.field @ rotation.T
+    return dataclasses.replace(system, exchange=exchange, field=field, sz=None)
+
+
+def _is_real(system: Hamiltonian) -> bool:
+    odd = np.concatenate([system.exchange[:, _ODD_IN_Y].ravel(), system.field[:, 1]])
+    return bool(np.abs(odd).max() <= _ROUNDING)
 
 
 def _frames(system: Hamiltonian) -> list[Float[np.ndarray, "3 3"]]:

@@ -12,6 +12,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.couplings import coupling_matrix
 from hzlib.tree.state import Children, Tree
 
+_WINDOW = 0.15
 Spins = Float[np.ndarray, "sites components replicas"]
 
 
@@ -19,7 +20,9 @@ def classical_axes(system: Hamiltonian) -> Float[np.ndarray, "sites 3"] | None:
     """Each site's axis, if H uses only one component of each spin and so all its terms commute."""
     exchange, field = system.exchange / system.scale, system.field / system.scale
     owners = np.concatenate([np.repeat(system.pairs.T.ravel(), 3), np.arange(system.n_sites)])
-    used = np.concatenate([exchange.transpose(0, 2, 1).reshape(-1, 3), exchange.reshape(-1, 3), field])
+    used = np.concatenate(
+        [exchange.transpose(0, 2, 1).reshape(-1, 3), exchange.reshape(-1, 3), field]
+    )
     gram = np.zeros((system.n_sites, 3, 3))
     gram[:, 2, 2] = 1e-300  # a free spin points along z
     np.add.at(gram, owners, used[:, :, None] * used[:, None, :])
@@ -30,7 +33,9 @@ def classical_axes(system: Hamiltonian) -> Float[np.ndarray, "sites 3"] | None:
 class Annealer:
     """Minimises ⟨H⟩ over unit vectors n_i in the span of frames[i], with ⟨S_i⟩ = n_i / 2."""
 
-    def __init__(self, system: Hamiltonian, frames: Float[np.ndarray, "sites components 3"]) -> None:
+    def __init__(
+        self, system: Hamiltonian, frames: Float[np.ndarray, "sites components 3"]
+    ) -> None:
         self.frames = frames
         n_sites, width, _ = frames.shape
         blocks = sparse.bsr_array((frames, np.arange(n_sites), np.arange(n_sites + 1))).tocsr()
@@ -119,16 +124,19 @@ class Annealer:
         return _unit(spins)
 
 
-def mean_field(
+def mean_fields(
     problem: Problem, rng: np.random.Generator, out_of_time: Callable[[], bool]
-) -> Float[np.ndarray, "sites 3"]:
-    """The spin directions of a low product state: real if the problem is, and in its sector."""
+) -> list[Float[np.ndarray, "sites 3"]]:
+    """The spin directions of low product states of different energies, lowest first.
+
+    They are real if the problem is, and lie in its sector.
+    """
     n_sites, ups = problem.n_sites, problem.ups
     axes = np.eye(3)[[0, 2]] if problem.real else np.eye(3)
     annealer = Annealer(problem.system, np.tile(axes, (n_sites, 1, 1)))
     replicas, sweeps = int(np.clip(8000 // n_sites, 2, 32)), int(np.clip(2 * n_sites, 20, 300))
     if ups is None:
-        return annealer.vectors(annealer.run(replicas, sweeps, rng, out_of_time)[:, :, 0])
+        return _distinct(annealer, annealer.run(replicas, sweeps, rng, out_of_time))
     spins = annealer.run(replicas, sweeps, rng, out_of_time, total_z=2 * ups - n_sites)
     # Rounding the running sum spreads the up spins as evenly as the mean field has them; a sweep
     # moves them only slowly. Sites that the mean field has decided stay as they are.
@@ -137,10 +145,21 @@ def mean_field(
     for _ in range(50):
         chance = (chance + (ups - chance.sum(axis=0)) / n_sites).clip(0, 1)
     running = np.floor(np.cumsum(chance, axis=0) + 0.5)
-    ranks = np.argsort(np.argsort(-np.diff(running, axis=0, prepend=0) - chance / 2, axis=0), axis=0)
+    ranks = np.argsort(
+        np.argsort(-np.diff(running, axis=0, prepend=0) - chance / 2, axis=0), axis=0
+    )
     rounded = np.zeros_like(spins)
     rounded[order, -1] = np.where(ranks < ups, 1, -1)
-    return annealer.vectors(rounded[:, :, np.argmin(annealer.energies(rounded))])
+    return _distinct(annealer, rounded)
+
+
+def _distinct(annealer: Annealer, spins: Spins) -> list[Float[np.ndarray, "sites 3"]]:
+    energies = annealer.energies(spins)
+    order = np.argsort(energies, kind="stable")
+    apart = np.diff(energies[order], prepend=-np.inf) > 1e-5 * np.abs(energies).max()
+    # Far above the lowest, quantum corrections no longer change the order.
+    chosen = order[apart & (energies[order] <= energies.min() + _WINDOW)]
+    return [annealer.vectors(spins[:, :, replica]) for replica in chosen]
 
 
 def product_tree(children: Children, vectors: Float[np.ndarray, "sites 3"]) -> Tree:

@@ -1,5 +1,7 @@
 """Tree shapes for a coupling graph: a chain in a good order, and recursive bisections."""
 
+from collections.abc import Callable
+
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
@@ -14,7 +16,10 @@ SMALL = 16
 
 
 def candidate_shapes(
-    system: Hamiltonian, max_bond: int | None, rng: np.random.Generator
+    system: Hamiltonian,
+    max_bond: int | None,
+    rng: np.random.Generator,
+    out_of_time: Callable[[], bool],
 ) -> dict[str, Children]:
     """The shapes worth racing, by name. Those that the cuts alone rule out are left out."""
     n_sites = system.n_sites
@@ -27,7 +32,7 @@ def candidate_shapes(
     chain = {"chain": chain_shape(order)}
     chain_cut = cut_profiles(graph.tocoo(), order[None]).mean()
     # A block in the middle of a tree has two ends, where a block of a chain has one.
-    if chain_cut <= 0.7 * graph.sum() / n_sites:
+    if chain_cut <= 0.7 * graph.sum() / n_sites or out_of_time():
         return chain
     trees = {"halves": bisection_shape(graph, rng)}
     if n_sites > 2 * SMALL:
@@ -56,7 +61,9 @@ def chain_order(graph: sparse.csr_array, rng: np.random.Generator) -> Int[np.nda
     )
 
 
-def _connected_order(graph: sparse.csr_array, rng: np.random.Generator) -> Int[np.ndarray, " sites"]:
+def _connected_order(
+    graph: sparse.csr_array, rng: np.random.Generator
+) -> Int[np.ndarray, " sites"]:
     n_sites, bonds = graph.shape[0], graph.tocoo()
     spread = spread_order(graph)
     if bonds.nnz == 2 * (n_sites - 1) and np.diff(graph.indptr).max() == 2:

@@ -9,15 +9,12 @@ import numpy as np
 from hzlib.refine import basis as bases
 from hzlib.refine import operators
 from hzlib.refine.backend import Array, noise, rounded
+from hzlib.refine.costs import ACTIONS, action_cost, step_work
 from hzlib.refine.eigen import lowest_eigenpair
 from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout
 from hzlib.refine.operators import Block, LocalHamiltonian
 from hzlib.tree.state import Tree, isometric
 
-# A model of one core, in seconds. Races are judged by it, so that no clock decides a result.
-_STEP_WORK = 7e-4
-_MULTIPLY_ADD_WORK = 6e-11
-ACTIONS = 4
 KEEP = 0.85
 OVERSAMPLE = 1.5
 
@@ -25,13 +22,11 @@ OVERSAMPLE = 1.5
 class Allowance(NamedTuple):
     """How large the bonds may be in one sweep.
 
-    A state stays if its weight exceeds `price` × the multiply-adds that it adds to its two nodes,
-    so that the time goes to the bonds where it buys most. `explore` trades the lightest states of
-    a full bond for new ones, and `fill` makes each bond as large as it may be.
+    `explore` trades the lightest states of a full bond for new ones, and `fill` makes each bond as
+    large as it may be.
     """
 
     cap: int
-    price: float = 0.0
     explore: bool = True
     fill: bool = False
 
@@ -41,8 +36,6 @@ class Tally:
     """What one sweep did."""
 
     discarded: float = 0.0  # weight, summed over bonds
-    price: float = 0.0  # the best weight for its cost that the cap turned away
-    crowded: bool = False  # some bond had weight in all of its states, and more could exist
     finished: bool = True
 
 
@@ -93,6 +86,12 @@ class Sweeper:
         vector = local.flattened(self.tensors[self.centre])
         image = self._action(local)(vector) if penalised else local(vector)
         return float((vector.conj() @ image).real / (vector.conj() @ vector).real)
+
+    def residual(self) -> float:
+        """‖Hv − Ev‖ of the centre's tensor."""
+        local = LocalHamiltonian(self._legs, self._links, self._sides, 1)
+        vector = local.flattened(self.tensors[self.centre])
+        return float(self.xp.linalg.norm(self._action(local)(vector) - self.value * vector))
 
     @property
     def bond_dimension(self) -> int:
@@ -154,9 +153,9 @@ class Sweeper:
         return self.xp.asarray(array, dtype=self.dtype)
 
     def _step_work(self, actions: int) -> float:
-        cost = operators.action_cost(self.tensors[self.centre].shape, self._links)
-        complexity = 3 if self.dtype.kind == "c" else 1
-        return _STEP_WORK + _MULTIPLY_ADD_WORK * complexity * actions * cost
+        ranks = self.layout.ranks[self.centre]
+        cost = action_cost(np.array(self.tensors[self.centre].shape, float), ranks)
+        return step_work(actions * float(cost), self.dtype.kind == "c")
 
     def _open(self, vertex: int, node: int) -> bool:
         """Whether the basis beyond an edge is truncated. A sweep gains nothing from the others."""
@@ -280,25 +279,20 @@ class Sweeper:
         exact = min(layout.states_beyond(node, target), layout.states_beyond(target, node))
         room = min(allowance.cap, exact, rows)
         present = len(self._blocks[target, node].energy)
-        cost = sum(
-            operators.action_cost(self.tensors[one].shape, layout.links[one]) for one in (node, target)
-        )
-        floor = min(1e-3, max(bases.SMALLEST_WEIGHT, allowance.price * cost / present))
-        wanted = max(1, int(np.count_nonzero(weights > floor)))
+        wanted = max(1, int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT)))
         crowded = wanted >= present
         total = room if allowance.fill else int(wanted * (1.6 if crowded else 1 / KEEP)) + 3
         total = min(room, rounded(total, self.xp))
         capped = total == allowance.cap < min(exact, rows)
         kept = min(wanted, int(total * KEEP + 0.5) if capped and allowance.explore else total)
         if self.xp is not np:
-            kept = min(rounded(kept, self.xp), int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT)))
+            kept = min(
+                rounded(kept, self.xp), int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT))
+            )
             kept = min(kept, total - max(1, total // 8) if capped and allowance.explore else total)
         kept = max(kept, 1)
         # Each bond is crossed twice in a sweep.
         tally.discarded += float(weights[kept:].clip(0).sum()) / 2
-        if kept < wanted:
-            tally.price = max(tally.price, float(weights[kept]) * present / cost)
-        tally.crowded |= kept >= present and present < exact
         return kept, total
 
     def _sketch(self, tensor: Array, leg: int, count: int) -> Array:

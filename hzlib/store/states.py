@@ -42,7 +42,6 @@ class RefinedState:
     excited: tuple[Tree, ...] = ()
     energies: tuple[float, ...] = ()  # the lowest levels, if more than one was asked for
     degeneracy: int | None = None  # how many of those levels are ground states
-    resume: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # the solver's own notes
 
     @property
     def bond_dimension(self) -> int:
@@ -81,7 +80,9 @@ def load_state(path: Path) -> RefinedState:
             record = json.loads(file["record"][()])
             tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
         record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
-        record["warnings"], record["energies"] = map(tuple, (record["warnings"], record["energies"]))
+        record["warnings"], record["energies"] = map(
+            tuple, (record["warnings"], record["energies"])
+        )
         return RefinedState(tree=tree, excited=tuple(excited), **record)
     except (OSError, KeyError, ValueError, TypeError) as error:
         raise HzlibError(

@@ -1,0 +1,156 @@
+"""hzlib solve."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+from pydantic import ValidationError
+
+from hzlib.cli.common import (
+    AsJson,
+    Inputs,
+    States,
+    Sz,
+    print_rows,
+    read_inputs,
+    warn,
+    with_read_options,
+)
+from hzlib.config.base import Section
+from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.config.systems import ReadOptions
+from hzlib.errors import HzlibError
+
+if TYPE_CHECKING:
+    from hzlib.store.results import Result
+
+Settings = TypeVar("Settings", bound=Section)
+_DEFAULT = FinetuneSettings()
+_ARRAYS = ("spin", "correlations")
+# Left out of the table: on standard error already, always 0, or of interest to scripts only.
+_NOT_IN_TABLE = ("warnings", "energy_error", "method", "category", "sweep", "ensemble", *_ARRAYS)
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+@with_read_options
+def solve(
+    inputs: Inputs,
+    *,
+    options: ReadOptions,
+    seconds: Annotated[
+        float, _option("S", "Time for each system; it stops earlier once converged.")
+    ] = _DEFAULT.seconds,
+    max_bond: Annotated[int | None, _option("X", "Largest bond dimension.")] = None,
+    max_sweeps: Annotated[int | None, _option("N", "Most sweeps, or rounds of steps.")] = None,
+    method: Annotated[str, _option("M", "sweep, lbfgs or vmc.")] = _DEFAULT.method,
+    states: States = None,
+    sz: Sz = None,
+    model: Annotated[
+        Path | None, _option("CHECKPOINT", "A model whose tree joins the race.")
+    ] = None,
+    zero_shot: Annotated[
+        bool, typer.Option("--zero-shot", help="The model's tree with no refinement.")
+    ] = False,
+    samples: Annotated[int, _option("N", "Add the sampled columns, from N samples.")] = 0,
+    observables: Annotated[
+        bool, typer.Option("--observables", help="Add spin and correlations (see --json, --out).")
+    ] = False,
+    renyi2: Annotated[
+        str | None, _option("0,1,2", "Add the Rényi-2 entropy of these sites.")
+    ] = None,
+    out: Annotated[
+        Path | None, _option("DIR", "Also write the report, and states that a rerun goes on from.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find ground states."""
+    if zero_shot and model is None:
+        raise HzlibError(
+            "--zero-shot needs a model. Add --model with a campaign's train/model.eqx."
+        )
+    if model is not None and not model.is_file():
+        raise HzlibError(f"--model: {model} is not a file. Give a campaign's train/model.eqx.")
+    refinement = _settings(
+        FinetuneSettings,
+        seconds=seconds,
+        max_bond=max_bond,
+        max_sweeps=0 if zero_shot else max_sweeps,
+        method=method,
+        states=states or 1,
+        sz=sz,
+    )
+    sites = () if renyi2 is None else _sites(renyi2)
+    evaluation = _settings(EvaluateSettings, samples=samples, observables=observables, renyi2=sites)
+    systems = read_inputs(inputs, options, sz)
+    if out is not None:
+        _make_folder(out)
+
+    from hzlib.stages import runtime
+    from hzlib.stages.solve import Request, solve_all
+
+    runtime.configure()
+    runtime.start_logging(None)
+    request = Request(refinement, evaluation, model=model, states=out / "states" if out else None)
+    kept: list[Result] = []
+    failures = []
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for system, result in zip(systems, solve_all(systems, request), strict=True):
+            if out is not None:
+                kept.append(result)
+            if error := result.row.get("error"):
+                failures.append(error)
+            for warning in result.row["warnings"]:
+                if warning not in (*system.warnings, error):
+                    warn(f"warning: {system.tag}: {warning}")
+            row = _row(result, states)
+            yield row if as_json else row | dict.fromkeys(_NOT_IN_TABLE)
+
+    print_rows(rows(), as_json)
+    if out is not None:
+        from hzlib.report.write import write_report
+
+        settings = {"finetune": refinement.model_dump(), "evaluate": evaluation.model_dump()}
+        write_report(out / "report", kept, settings=settings, seed=request.seed)
+        warn(f"The report is in {out / 'report'}")
+    if failures:
+        raise HzlibError("\n".join(dict.fromkeys(failures)))
+
+
+def _settings(section: type[Settings], **values: Any) -> Settings:
+    try:
+        return section(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = str(first["loc"][0]).replace("_", "-")
+        raise HzlibError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _sites(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(int(site) for site in text.split(","))
+    except ValueError:
+        raise HzlibError(f"--renyi2: {text!r} is not a list of sites. Write it as 0,1,2.") from None
+
+
+def _make_folder(folder: Path) -> None:
+    """Before any work, so that none is lost."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise HzlibError(f"--out: cannot make the folder {folder} ({error.strerror}).") from None
+    if not os.access(folder, os.W_OK):
+        raise HzlibError(f"--out: {folder} is not writable. Choose another folder.")
+
+
+def _row(result: "Result", states: int | None) -> dict[str, Any]:
+    row = result.row | {"warnings": "; ".join(result.row["warnings"])}
+    if states and "energy" in row and not row.get("energies"):
+        row["energies"] = [row["energy"]]
+    return row | {name: result.arrays[name] for name in _ARRAYS if name in result.arrays}

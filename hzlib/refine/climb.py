@@ -1,0 +1,226 @@
+"""One contestant's ascent: a tree of one shape that improves while its χ rises."""
+
+import dataclasses
+import time
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.refine.backend import Namespace
+from hzlib.refine.basis import in_sector
+from hzlib.refine.budget import Clock, threads_for
+from hzlib.refine.costs import largest_bond, sweep_work
+from hzlib.refine.layout import Layout
+from hzlib.refine.problem import Problem
+from hzlib.refine.shapes import SMALL
+from hzlib.refine.sweep import Allowance, Sweeper, Tally
+from hzlib.tree.state import Tree, isometric
+
+FIRST_BOND = 8
+GOAL = 2e-9
+"""The estimated relative error at which refinement stops."""
+TRUSTED = 1e-7
+"""The estimated relative error under which a state counts as converged."""
+# The energy that a unit of discarded weight costs, in units of the Hamiltonian's scale.
+_COST_OF_WEIGHT = 6.0
+_WORK_GROWTH = 2.2
+# Lower by less than this, relatively, is rounding.
+_TIE = 1e-13
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """What all the contestants of one search have in common."""
+
+    settings: FinetuneSettings
+    clock: Clock
+    rng: np.random.Generator
+    memory: float
+    xp: Namespace = np
+    lower: Sequence[Tree] = ()  # states to stay orthogonal to
+    penalty: float = 0.0
+
+
+class Step(NamedTuple):
+    """The best state after one round."""
+
+    bond_dimension: int
+    value: float
+    work: float
+    seconds: float
+
+
+class Climb(ABC):
+    """Trees come and go in the input's frame; values are in the problem's units."""
+
+    def __init__(self, name: str, layout: Layout, tree: Tree, terms: Terms) -> None:
+        self.name, self.layout, self.terms, self.problem = name, layout, terms, layout.problem
+        self.history: list[Step] = []
+        self.error = np.inf  # an estimate of value − the lowest value that this climb can reach
+        self.rounds, self.work = 0, 0.0
+        self.stopped = ""  # "goal", or the budget that ran out: "bond", "sweeps" or "time"
+        self.given = tree.bond_dimension > 1
+        self.sweeper = self._sweeper(self.problem.to_own_frame(tree))
+        self.is_complex = self.sweeper.dtype.kind == "c"
+        self.limit = largest_bond(layout, terms.memory, self.is_complex, len(terms.lower))
+        self.limit = min(self.limit, terms.settings.max_bond or self.limit)
+        if self.sweeper.bond_dimension > self.limit:
+            self.sweeper.trim(self.limit)
+        self.cap = self.sweeper.bond_dimension
+        self._pace = 1.0  # seconds for a unit of work
+        self.value, self._best = self.sweeper.value, dict(self.sweeper.tensors)
+        self._record(tree.bond_dimension if self.cap <= 2 else self.cap)
+        if terms.settings.max_sweeps == 0:
+            self.stopped = "sweeps"
+
+    @property
+    def magnitude(self) -> float:
+        """What errors are relative to: the energy, with or without the offset."""
+        source = self.problem.source
+        shifted = abs(self.value + source.offset / source.scale)
+        return max(min(abs(self.value), shifted), 1e-2 * abs(self.value), 1e-3)
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.error <= TRUSTED * self.magnitude)
+
+    def tree(self) -> Tree:
+        """The best state so far."""
+        return self.problem.to_input_frame(self.layout.rooted(self._best))
+
+    def advance(self) -> None:
+        """One round: raise χ if that pays, and improve the tensors."""
+        if self.terms.clock.expired():
+            self.stopped = "time"
+            return
+        self.cap = self._next_cap()
+        began, work = time.monotonic(), self.work
+        with threads_for(self._work_at(self.cap) < 5e-3 * self.problem.n_sites):
+            self._round()
+        self._pace = (time.monotonic() - began) / max(self.work - work, 1e-3)
+        self.rounds += 1
+        if not self.stopped and self.rounds == self.terms.settings.max_sweeps:
+            self.stopped = "sweeps"
+
+    @abstractmethod
+    def _round(self) -> None:
+        """Improve the state with bonds of up to `cap`; update `work`, `error` and `stopped`."""
+
+    def _sweeper(self, tree: Tree) -> Sweeper:
+        problem, terms, charges = self.problem, self.terms, None
+        if problem.ups is not None:
+            projected = in_sector(isometric(tree), problem.ups)
+            if projected is None:
+                raise OutsideSector
+            tree, charges = projected
+        lower = [problem.to_own_frame(state) for state in terms.lower]
+        return Sweeper(
+            self.layout, tree, terms.rng, charges=charges, lower=lower, penalty=terms.penalty
+        )
+
+    def _keep_if_best(self) -> None:
+        """Of equal states the first stays, so that a degenerate one is not mixed at random."""
+        if self.sweeper.value < self.value - _TIE * abs(self.value):
+            self.value, self._best = self.sweeper.value, dict(self.sweeper.tensors)
+            self._record(self.sweeper.bond_dimension)
+        else:
+            self._record(self.history[-1].bond_dimension)
+
+    def _record(self, bond_dimension: int) -> None:
+        self.history.append(Step(bond_dimension, self.value, self.work, self.terms.clock.elapsed))
+
+    def _work_at(self, cap: int) -> float:
+        return sweep_work(self.layout, cap, self.is_complex)
+
+    def _next_cap(self) -> int:
+        """Each round costs a fixed multiple of the last, so the last few take most of the time."""
+        present = min(self.cap, self.sweeper.bond_dimension)
+        if not self.rounds:
+            cap = max(FIRST_BOND, present + present // 4)
+        else:
+            allowed = min(_WORK_GROWTH * self._work_at(present), self.terms.clock.left / self._pace)
+            caps = range(present, 2 * present + 2)
+            cap = max(self.cap, caps[max(bisect_right(caps, allowed, key=self._work_at) - 1, 0)])
+        settings = self.terms.settings
+        if settings.max_bond and settings.max_sweeps:
+            cap = max(cap, self.limit >> min(max(settings.max_sweeps - self.rounds - 2, 0), 60))
+        return min(cap, self.limit)
+
+    def _out_of_time(self, work: float = 0.0) -> bool:
+        return self.terms.clock.left <= 0.7 * work * self._pace
+
+
+class OutsideSector(Exception):
+    """A start has no part in the sector of S_z."""
+
+
+class SweepClimb(Climb):
+    """A round is one sweep."""
+
+    _gain = np.inf
+    _settling = False  # at the largest χ, once new directions no longer help
+
+    @property
+    def _can_be_exact(self) -> bool:
+        """Whether the middle node can span all states, at little cost."""
+        return self.problem.n_sites <= SMALL and self.layout.largest_leg <= self.limit
+
+    def _next_cap(self) -> int:
+        if self._can_be_exact:
+            return self.limit if self.rounds >= 2 else min(self.limit, max(self.cap, 16))
+        return super()._next_cap()
+
+    def _round(self) -> None:
+        sweeper, before, work = self.sweeper, self.sweeper.value, self.sweeper.work
+        goal = GOAL * self.magnitude
+        fill = self._can_be_exact and self.cap == self.limit
+        allowance = Allowance(self.cap, explore=not self._settling, fill=fill)
+        tally = sweeper.sweep(allowance, 0.01 * goal**0.5 / self.problem.n_sites, self._out_of_time)
+        if not tally.finished:
+            self.stopped = "time"
+        elif sweeper.complete:
+            self._solve_exactly()
+        else:
+            # The middle node alone can turn the state as a whole, so it gets more steps.
+            sweeper.optimise(4, 0.01 * goal**0.5, out_of_time=self._out_of_time)
+            self._judge(before - sweeper.value, tally, goal)
+        self.work += sweeper.work - work
+        self._keep_if_best()
+
+    def _solve_exactly(self) -> None:
+        """Nothing is truncated, so the middle node's lowest eigenvector is the answer."""
+        if self.given or self.sweeper.residual() < 1e-5:
+            self.sweeper.optimise(300, 1e-8, out_of_time=self._out_of_time)
+            self._keep_if_best()
+        # Noise brings in the symmetry sectors that the sweeps have left.
+        if self.sweeper.optimise(3000, 1e-8, shake=0.3, out_of_time=self._out_of_time):
+            self.error, self.stopped = 0.0, "goal"
+
+    def _judge(self, gain: float, tally: Tally, goal: float) -> None:
+        """Estimate the error from the last gains, which fall geometrically, and the lost weight."""
+        gain = abs(gain)
+        ratio = np.clip(gain / max(self._gain, 1e-300), 0.25, 0.95)
+        unsettled = gain * ratio / (1 - ratio) if self.rounds else np.inf
+        truncated = _COST_OF_WEIGHT * tally.discarded
+        # Without exploring, no weight is lost, although the bonds are as tight as before.
+        self.error = max(unsettled, truncated, self.error if self._settling else 0.0)
+        self._gain = gain
+        if self.error <= goal:
+            self._probe(goal)
+        elif self._settling:
+            self.stopped = "bond" if unsettled <= max(goal, 1e-4 * self.error) else ""
+        elif self.cap == self.limit and truncated > goal:
+            self._settling = self.history[-1].value - self.sweeper.value < 0.01 * truncated
+
+    def _probe(self, goal: float) -> None:
+        """Look for a lower state that the bases hold but small steps do not reach."""
+        self._keep_if_best()
+        self.sweeper.optimise(60, 0.01 * goal**0.5, shake=0.3, out_of_time=self._out_of_time)
+        if (gain := self.value - self.sweeper.value) > goal:
+            self.error = gain
+        else:
+            self.stopped = "goal"

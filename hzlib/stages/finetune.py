@@ -1,0 +1,128 @@
+"""The finetune rule for one system: read the model and earlier stages, refine, save the stages."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.errors import HzlibError
+from hzlib.refine.solver import check_request, refine
+from hzlib.store.states import RefinedState, Stage, load_state, save_state
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.expectation import tree_energy
+from hzlib.tree.state import Tree
+
+# Runs shorter than this, in seconds, show no progress and save no stage before their end.
+_QUIET = 2.0
+log = logging.getLogger(__name__)
+
+
+def finetune(
+    system: Hamiltonian,
+    settings: FinetuneSettings,
+    *,
+    seed: int = 0,
+    model: Path | None = None,
+    checkpoint: Path | None = None,
+    start: Tree | None = None,
+) -> RefinedState:
+    """The best state that the budgets allow.
+
+    The tree of `model` is a contestant, or with `max_sweeps` = 0 the result. A run goes on from
+    the state in `checkpoint` if there is one, and else from `start`, on that state's shape.
+    """
+    system = system.in_sector(settings.sz)
+    check_request(system, settings)
+    if start is not None and start.n_sites != system.n_sites:
+        raise HzlibError(
+            f"{system.tag}: the start has {start.n_sites} sites and the system {system.n_sites}."
+        )
+    earlier = _earlier_state(checkpoint, system, settings)
+    entrants, model_energy = {}, earlier.model_energy if earlier else None
+    if model is not None and model_energy is None:
+        entrants["model"] = _model_tree(model, system)
+        model_energy = float(tree_energy(system, entrants["model"]).total + system.offset)
+    if model_energy is not None and entrants and settings.max_sweeps == 0:
+        return _zero_shot(system, settings, entrants["model"], model_energy)
+    if earlier is not None:
+        if earlier.converged or earlier.seconds >= settings.seconds:
+            return dataclasses.replace(earlier, model_energy=model_energy)
+        entrants = {earlier.shape: earlier.tree}
+    elif start is not None:
+        entrants = {"start": start}
+
+    def completed(state: RefinedState) -> RefinedState:
+        before = earlier.stages if earlier else ()
+        kept = (one for one in before if one.bond_dimension < state.stages[0].bond_dimension)
+        return dataclasses.replace(state, stages=(*kept, *state.stages), model_energy=model_energy)
+
+    due = 0.0
+
+    def report(build: Callable[[], RefinedState], stage: Stage) -> None:
+        nonlocal due
+        if stage.seconds < _QUIET:
+            return
+        log.info("%s: χ = %d, energy %.12g, %.0f s", system.tag, *stage)
+        if checkpoint is not None and (now := time.monotonic()) > due:
+            save_state(checkpoint, completed(build()))
+            due = now + 20 * (
+                time.monotonic() - now
+            )  # saving takes a twentieth of the time at most
+
+    state = refine(
+        system,
+        settings,
+        seed=seed,
+        entrants=entrants,
+        keep_shape=earlier is not None or start is not None,
+        spent=earlier.seconds if earlier else 0.0,
+        report=report,
+    )
+    state = completed(state)
+    if checkpoint is not None:
+        save_state(checkpoint, state)
+    return state
+
+
+def _earlier_state(
+    checkpoint: Path | None, system: Hamiltonian, settings: FinetuneSettings
+) -> RefinedState | None:
+    """The saved state, if this run could have come to it."""
+    # A count of sweeps promises the same result on every run, whatever ran before.
+    if checkpoint is None or not checkpoint.exists() or settings.max_sweeps is not None:
+        return None
+    try:
+        state = load_state(checkpoint)
+    except HzlibError:
+        log.warning("%s cannot be read, so %s starts afresh", checkpoint, system.tag)
+        return None
+    if state.fingerprint != system.fingerprint or state.method != settings.method:
+        return None
+    if state.bond_dimension > (settings.max_bond or state.bond_dimension):
+        return None
+    if max(len(state.energies), 1) != settings.states:
+        return dataclasses.replace(state, converged=False, seconds=0.0)
+    return state
+
+
+def _model_tree(model: Path, system: Hamiltonian) -> Tree:
+    from hzlib.model.emit import emit_tree
+    from hzlib.store.models import load_model
+
+    return emit_tree(load_model(model), system)
+
+
+def _zero_shot(
+    system: Hamiltonian, settings: FinetuneSettings, tree: Tree, energy: float
+) -> RefinedState:
+    if system.sz is not None or settings.states > 1:
+        raise HzlibError(
+            f"{system.tag}: the model's own tree is one state, of no particular S_z. "
+            "Leave out sz and states, or allow sweeps."
+        )
+    stages = (Stage(tree.bond_dimension, energy, 0.0),)
+    return RefinedState(
+        tree, energy, system.fingerprint, stages, energy, method=settings.method, shape="model"
+    )
