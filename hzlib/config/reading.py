@@ -30,12 +30,14 @@ def read_campaign(
     for layer in yaml.safe_load(defaults.read_bytes()), overrides or {}:
         _override(settings, layer, ())
     try:
-        return Campaign.model_validate(settings)
+        campaign = Campaign.model_validate(settings)
     except ValidationError as error:
         # A bad item also makes its list too short, and fails once for each type that it could be.
         problems = {_key(problem): problem for problem in reversed(error.errors())}
         lines = [_explain(problem, places) for problem in reversed(problems.values())]
         raise HzlibError("\n".join(lines)) from None
+    _refuse_truth_values(settings, campaign, places, ())
+    return campaign
 
 
 def all_keys(section: type[BaseModel] = Campaign, parent: Key = ()) -> Iterator[Key]:
@@ -66,6 +68,17 @@ def _override(settings: dict[str, Any], layer: Mapping[str, Any], parent: Key) -
             settings[name] = float(value)
         else:
             settings[name] = value
+
+
+def _refuse_truth_values(given: Any, taken: Any, places: Mapping[Key, str], key: Key) -> None:
+    """Pydantic would take `steps: yes` for one step."""
+    if isinstance(taken, BaseModel):
+        for name, value in given.items():
+            _refuse_truth_values(value, getattr(taken, name), places, (*key, name))
+    elif isinstance(given, bool) and not isinstance(taken, bool):
+        raise HzlibError(
+            f"{places.get(key, 'config')}: `{'.'.join(key)}` cannot be {given}. Give a number."
+        )
 
 
 def _places(file: Path) -> dict[Key, str]:

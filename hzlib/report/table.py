@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from hzlib.store.atomic import written_aside
-from hzlib.store.results import COLUMNS, storable
-
-FORMULA_STARTS = ("=", "+", "-", "@")
+from hzlib.store.results import COLUMNS, spreadsheet_text
 
 
 def columns_of(rows: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -28,11 +26,6 @@ def write_summary(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         writer = csv.writer(file)
         writer.writerow(map(spreadsheet_text, columns))
         writer.writerows([_cell(name, row.get(name)) for name in columns] for row in rows)
-
-
-def spreadsheet_text(text: str) -> str:
-    """`text`, behind an apostrophe if a spreadsheet would take it for a formula."""
-    return storable(f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text)
 
 
 def _cell(name: str, value: Any) -> Any:

@@ -147,6 +147,8 @@ class Driver:
     def _translate(self, asked: Any) -> None:
         """Let every stage be named, even one that has wildcards or that the campaign skips."""
         targets = set(map(self._rule_of, asked.targets))
+        if not targets and self._workflow.default_target is None:
+            targets = {"all"}  # a Snakefile that includes ours does not inherit its default
         asked.forcerun = self._used(asked.forcerun)
         asked.omit_from = self._used(asked.omit_from)
         # Without a name, these two would mean the whole campaign.

@@ -44,6 +44,8 @@ def load_systems(job: Job) -> None:
     for system in systems:
         for warning in system.warnings:
             log.warning("%s: %s", system.tag, warning)
+    if not systems:
+        log.warning("`systems` is empty, so the report will have no rows.")
     save_systems(job.plan.files.systems, systems)
     log.info("Read %d systems", len(systems))
 

@@ -1,7 +1,7 @@
 """What each rule asks of Slurm, and the calls to Slurm's own commands."""
 
-import getpass
 import math
+import os
 import re
 import signal
 import subprocess
@@ -23,7 +23,7 @@ def job_size(cluster: ClusterSettings, rule: str) -> JobSize:
 def resources(cluster: ClusterSettings, rule: str) -> dict[str, Any]:
     """The resources of a rule, in the words of Snakemake's Slurm plugin."""
     size = job_size(cluster, rule)
-    gpus = cluster.gpus if rule == "train" else min(cluster.gpus, rule in GPU_RULES)
+    gpus = cluster.gpus if rule == "train" else min(cluster.gpus, int(rule in GPU_RULES))
     partition = (cluster.gpu_partition if gpus else None) or cluster.partition
     asked: dict[str, Any] = {
         "cpus_per_task": size.cpus,
@@ -78,9 +78,9 @@ def _minutes(span: str) -> float:
     return (days * 24 + hours) * 60 + minutes
 
 
-def jobs_named(prefix: str) -> list[str]:
-    """The ids of this user's waiting and running jobs whose names start with `prefix`."""
-    listing = _ask("squeue", "--noheader", f"--user={getpass.getuser()}", "--format=%i %j")
+def jobs_named(prefix: str, *filters: str) -> list[str]:
+    """The ids of this user's jobs whose names start with `prefix`; by default, those not ended."""
+    listing = _ask("squeue", "--noheader", f"--user={os.getuid()}", "--format=%i %j", *filters)
     return re.findall(rf"^(\S+) {re.escape(prefix)}", listing, re.MULTILINE)
 
 
@@ -89,6 +89,14 @@ def cancel(jobs: Sequence[str]) -> None:
     _ask("scancel", *jobs)
     while _ask("squeue", "--noheader", f"--jobs={','.join(jobs)}").strip():
         time.sleep(1)
+
+
+def requeue_preempted(prefix: str) -> list[str]:
+    """Some clusters cancel a preempted job, and the plugin would wait for it for ever."""
+    jobs = jobs_named(prefix, "--states=PREEMPTED")
+    for job in jobs:
+        _ask("scontrol", "requeue", job)
+    return jobs
 
 
 def _ask(*command: str) -> str:

@@ -6,7 +6,8 @@ import shlex
 import shutil
 import sys
 import threading
-from collections.abc import Iterator, Set
+import uuid
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from hzlib.stages.plan import Plan
 from hzlib.store.digests import digest
 
 PYTHON = sys.executable
+RUN = uuid.uuid4().hex[:8]  # tells the jobs of this Snakemake from those of an earlier one
 OUTDIR_VARIABLE = "HZLIB_JOB_OUTDIR"
 
 
@@ -34,7 +36,7 @@ def prepare(workflow: Any, outdir: Path) -> None:
     os.environ[OUTDIR_VARIABLE] = str(outdir)
     workflow.config_settings.config_args = workflow.config_settings.configfiles = ()
     if hasattr(workflow.executor_settings, "jobname_prefix"):
-        workflow.executor_settings.jobname_prefix = job_prefix(outdir)
+        workflow.executor_settings.jobname_prefix = f"{job_prefix(outdir)}-{RUN}"
 
 
 def outdir_of_this_job() -> Path:
@@ -58,8 +60,11 @@ def submitting(plan: Plan, rules: Set[str]) -> Iterator[None]:
             "told to save and stop, and new jobs go on from there."
         )
         slurm.cancel(left)
-    with _relaying(plan.files.notices):
+    shutil.rmtree(plan.files.notices, ignore_errors=True)
+    this_run = f"{job_prefix(plan.files.outdir)}-{RUN}"
+    with _every(2, lambda: _relay(plan.files.notices)), _every(30, lambda: _requeue(this_run)):
         yield
+    _relay(plan.files.notices)
 
 
 def _check_quotable(path: str) -> None:
@@ -83,21 +88,27 @@ def _check_installation(plan: Plan) -> None:
         logger.warning(f"WARNING: {message}")
 
 
+def _relay(notices: Path) -> None:
+    """Print what jobs on other nodes want the user to know."""
+    for notice in sorted(notices.glob("*.txt")):
+        logger.warning(f"WARNING: {notice.read_text(encoding='utf-8')}")
+        notice.unlink()
+
+
+def _requeue(prefix: str) -> None:
+    for job in slurm.requeue_preempted(prefix):
+        logger.warning(f"Slurm job {job} was preempted, and is back in the queue.")
+
+
 @contextlib.contextmanager
-def _relaying(notices: Path) -> Iterator[None]:
-    """Print what jobs on other nodes want the user to know, as they go."""
+def _every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
     ended = threading.Event()
 
-    def relay() -> None:
-        last = False
-        while not last:
-            last = ended.wait(5)
-            for notice in sorted(notices.glob("*.txt")):
-                logger.warning(f"WARNING: {notice.read_text(encoding='utf-8')}")
-                notice.unlink()
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            action()
 
-    shutil.rmtree(notices, ignore_errors=True)
-    thread = threading.Thread(target=relay, daemon=True)
+    thread = threading.Thread(target=repeat, daemon=True)
     thread.start()
     try:
         yield

@@ -14,6 +14,7 @@ from hzlib.store.hdf5 import creating, reading
 from hzlib.systems.hamiltonian import Hamiltonian
 
 VERSION = 1
+FORMULA_STARTS = ("=", "+", "-", "@")
 COLUMNS = (
     "tag",
     "n_sites",
@@ -119,3 +120,8 @@ def _from_attribute(name: str, stored: Any) -> Any:
 def storable(text: str) -> str:
     """HDF5 takes neither NUL nor lone surrogates, which are written as escapes."""
     return text.replace("\0", "\\x00").encode("utf-8", "backslashreplace").decode()
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text`, behind an apostrophe if a spreadsheet would take it for a formula."""
+    return storable(f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text)

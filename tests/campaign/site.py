@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -42,7 +44,7 @@ class Site:
         tiny = yaml.safe_load(Path(__file__).with_name("tiny.yaml").read_text(encoding="utf-8"))
         self.settings = merged(tiny, settings)
         self.configure()
-        self.prefix = []
+        self.prefix, self.python = [], sys.executable
         self.environment = {**os.environ, "PYTHONPATH": str(folder)}
 
     def copy(self, folder):
@@ -65,7 +67,7 @@ class Site:
         (self.folder / "mine.yaml").write_text(yaml.safe_dump(self.settings))
 
     def start(self, *arguments, config="mine.yaml"):
-        command = [sys.executable, "-m", "snakemake", *arguments, "--configfile", config]
+        command = [self.python, "-m", "snakemake", *arguments, "--configfile", config]
         with (self.folder / "snakemake.out").open("w") as output:
             return subprocess.Popen(
                 [*self.prefix, *command],
@@ -94,6 +96,24 @@ class Site:
         with (self.outdir / name).open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
 
+    def hold_trainer(self, process, after_step):
+        """Freeze the training once it has passed a step, so that it cannot end before we act."""
+
+        def passed():
+            assert process.poll() is None, (self.folder / "snakemake.out").read_text()
+            metrics = self.outdir / "train" / "metrics.csv"
+            return metrics.exists() and metrics.read_bytes().count(b"\n") > after_step + 1
+
+        wait_until(passed)
+        (lock,) = self.outdir.glob("train/state/*/.lock")
+        trainer = int(lock.read_text().split()[1])
+        os.kill(trainer, signal.SIGSTOP)
+        return trainer
+
+    def edit_code(self, module):
+        with (self.folder / "hzlib" / module).open("a") as file:
+            file.write("EDITED = True\n")
+
     def log(self, job):
         return (self.outdir / "logs" / f"{job}.log").read_text()
 
@@ -101,7 +121,15 @@ class Site:
 def jobs_in(output):
     """How many jobs of each rule Snakemake's output lists."""
     rules = re.findall(r"^(?:local)?rule (\w+):$", output, re.MULTILINE)
-    return Counter(rule for rule in rules if rule != "all")
+    return Counter(rule for rule in rules if rule not in ("all", "nothing"))
+
+
+def wait_until(condition, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return outcome
 
 
 def untimed(rows):

@@ -1,0 +1,95 @@
+"""What a job asks for, and how it keeps to what it was given."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from hzlib.config.campaign import Campaign
+from hzlib.config.cluster import ClusterSettings
+from hzlib.errors import HzlibError
+from hzlib.stages import runtime, slurm
+from hzlib.stages.plan import CODE, make_plan
+from hzlib.stages.workers import Failure, in_workers
+
+
+def test_a_cpu_only_cluster_is_one_setting_away():
+    cluster = ClusterSettings(gpus=0, partition="cpu", gpu_partition="gpu", gpu_model="a100")
+    for rule in CODE:
+        asked = slurm.resources(cluster, rule)
+        assert "gres" not in asked and asked["slurm_partition"] == "cpu"
+
+
+def test_gpu_jobs_go_to_their_partition_with_their_model():
+    cluster = ClusterSettings(account=123, gpus=4, nodes=2, gpu_partition="gpu", gpu_model="a100")
+    train, pool = (slurm.resources(cluster, rule) for rule in ("train", "pool"))
+    assert (train["gres"], train["nodes"], train["slurm_partition"]) == ("gpu:a100:4", 2, "gpu")
+    assert pool["slurm_account"] == "123" and not {"gres", "nodes", "slurm_partition"} & set(pool)
+
+
+def test_memory_and_time_grow_with_each_retry_up_to_their_limits():
+    size = {"memory_mb": 1000, "minutes": 40}
+    cluster = ClusterSettings(train=size, max_memory_mb=3000, max_minutes=60)
+    asked = slurm.resources(cluster, "train")
+    assert [asked["mem_mb"](None, k) for k in (1, 2, 3, 4)] == [1000, 1500, 2250, 3000]
+    assert [asked["runtime"](None, k) for k in (1, 2, 3)] == [40, 60, 60]
+
+
+def test_the_limits_are_those_of_the_partition():
+    listing = "main* 8000 30:00\ngpu 64000 2-01:00:00\ngpu 128000+ 2-01:00:00\nlong 9 infinite\n"
+    assert slurm.partition_limits(listing, None) == (8000, 30)
+    assert slurm.partition_limits(listing, "gpu") == (128000, 49 * 60)
+    assert slurm.partition_limits(listing, "long") == (9, float("inf"))
+
+
+def test_a_job_told_to_stop_without_its_gpu_names_the_cause(tmp_path):
+    settings = {"outdir": str(tmp_path), "cluster": {"unusable_gpu": "stop"}}
+    make_plan(Campaign(systems=["chain:4"], **settings)).save()
+    done = subprocess.run(
+        [sys.executable, "-m", "hzlib.stages", tmp_path, "train"],
+        env=os.environ | {"SLURM_JOB_GPUS": "0", "JAX_PLATFORMS": "cpu"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2
+    assert "train was given a GPU" in done.stderr and "JAX_PLATFORMS=cpu hides it" in done.stderr
+
+
+@pytest.mark.skipif(runtime.available_cores() < 2, reason="one core cannot be exceeded")
+def test_a_job_keeps_to_the_cores_that_slurm_gave_it():
+    script = """
+import numpy as np, time
+from hzlib.stages import runtime
+runtime.configure(cores=runtime.available_cores())
+import jax.numpy as jnp
+for matrix in np.ones((1500, 1500)), jnp.ones((2000, 2000)):
+    float((matrix @ matrix)[0, 0])
+    wall, cpu = time.perf_counter(), time.process_time()
+    float((matrix @ matrix)[0, 0])
+    print((time.process_time() - cpu) / (time.perf_counter() - wall))
+"""
+    free = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    environment = free | {"SLURM_CPUS_PER_TASK": "1"}
+    busy = subprocess.check_output([sys.executable, "-c", script], env=environment).split()
+    assert max(map(float, busy)) < 1.3
+
+
+def fragile(item):
+    if item == "refused":
+        raise HzlibError("It cannot be done.")
+    if item == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return 1 / item
+
+
+def test_an_item_that_raises_or_dies_takes_no_other_with_it():
+    items = [2, "refused", "killed", 0, 4]
+    assert dict(in_workers(fragile, items, workers=1, cores=1, prepare=int)) == {
+        0: 0.5,
+        1: Failure("It cannot be done."),
+        2: Failure("Its process was killed, most likely for want of memory."),
+        3: Failure("ZeroDivisionError: division by zero"),
+        4: 0.25,
+    }
