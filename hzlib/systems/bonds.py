@@ -23,7 +23,7 @@ _ROUNDING = 1e-12
 def check_finite(values: Float[np.ndarray, "rows ..."], place: Place) -> None:
     """Refuse NaN, infinity and numbers whose sum could overflow."""
     # NaN fails both comparisons.
-    if -limits.MAGNITUDE <= values.min(initial=0) and values.max(initial=0) <= limits.MAGNITUDE:
+    if values.min(initial=0) >= -limits.MAGNITUDE and values.max(initial=0) <= limits.MAGNITUDE:
         return
     where = tuple(np.argwhere(~(np.abs(values) <= limits.MAGNITUDE))[0])
     raise BadInput(

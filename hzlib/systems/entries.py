@@ -7,7 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hzlib.systems.names import BadInput, plain, quoted, suggestion
+from pydantic import ValidationError
+
+from hzlib.config.systems import ReadOptions
+from hzlib.systems.names import BadInput, listed, plain, quoted, suggestion
 
 _ONE_LINE_SPEC = re.compile(r"[^\W\d][\w\u2013 -]+:[^/\\].*|\{.*\}", re.DOTALL)
 _FILE_KEYS = ("file", "path")
@@ -33,6 +36,20 @@ def split_file_entry(entry: Any) -> tuple[str | None, dict[str, Any]]:
     elif isinstance(entry, str | os.PathLike) and not is_written_out(entry):
         return os.fspath(entry), {}
     return None, {}
+
+
+def overridden(options: ReadOptions, own: Mapping[str, Any]) -> ReadOptions:
+    """The options, with those that one entry gives itself."""
+    known = ReadOptions.model_fields
+    for key in own.keys() - known.keys():
+        raise BadInput(
+            f"unknown key {key!r}.{suggestion(key, known)} A file may have {listed(known)}."
+        )
+    try:
+        return ReadOptions(**options.model_dump() | dict(own))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInput(f"{first['msg']}.", str(first["loc"][0])) from None
 
 
 def matching_files(pattern: str) -> list[Path]:

@@ -1,35 +1,54 @@
 """From the items of `systems`, or a command's arguments, to Hamiltonians."""
 
 import copy
+import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
-from hzlib.systems.entries import input_files, is_written_out, matching_files, split_file_entry
-from hzlib.systems.formats import detect, files, specs, values
+from hzlib.systems.entries import (
+    input_files,
+    is_written_out,
+    matching_files,
+    overridden,
+    split_file_entry,
+)
+from hzlib.systems.formats import detect, files, specs, structured, values
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.names import BadInput, listed, suggestion, within
+from hzlib.systems.names import BadInput, within
 
 __all__ = ["input_files", "load_systems"]
 
 
 def load_systems(entries: Iterable[Any], options: ReadOptions | None = None) -> list[Hamiltonian]:
-    """The systems of paths, globs, lattice specs, mappings and graphs, in order, tagged uniquely."""
+    """The systems of paths, globs, specs, mappings and graphs, in order, tagged uniquely."""
     options = (options or ReadOptions()).read_options()
-    if isinstance(entries, str | os.PathLike | Mapping):
+    if isinstance(entries, str | os.PathLike | Mapping | Hamiltonian) or hasattr(entries, "edges"):
         entries = [entries]
     systems = []
     # An overflow leaves an infinity, which the Hamiltonian then refuses in words.
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"), _collector_paused():
         for index, entry in enumerate(entries):
             systems += _load_entry(entry, f"systems[{index}]", options)
     return _uniquely_tagged(systems)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of lists and no cycles; searching them would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _load_entry(entry: Any, place: str, options: ReadOptions) -> list[Hamiltonian]:
@@ -43,22 +62,9 @@ def _load_entry(entry: Any, place: str, options: ReadOptions) -> list[Hamiltonia
     with within(place):
         pattern, own = split_file_entry(entry)
         if pattern is None:
-            return _named(detect.read_document(entry, options), "system")
-        options = _overridden(options, own)
+            return _named(structured.read_document(entry, options), "system")
+        options = overridden(options, own)
     return [system for path in matching_files(pattern) for system in _load_file(path, options)]
-
-
-def _overridden(options: ReadOptions, own: Mapping[str, Any]) -> ReadOptions:
-    known = ReadOptions.model_fields
-    for key in own.keys() - known.keys():
-        raise BadInput(
-            f"unknown key {key!r}.{suggestion(key, known)} A file may have {listed(known)}."
-        )
-    try:
-        return ReadOptions(**options.model_dump() | dict(own))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise BadInput(f"{first['msg']}.", str(first["loc"][0])) from None
 
 
 def _load_file(path: Path, options: ReadOptions) -> list[Hamiltonian]:

@@ -1,7 +1,8 @@
 """The keys that describe a system, shared by the native format, lattice specs and graphs."""
 
+import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from hzlib.systems import limits
 from hzlib.systems.formats import values
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
-from hzlib.systems.names import BadInput, quoted, within
+from hzlib.systems.names import BadInput, listed, plain, quoted, suggestion, within
 
 TEXTBOOK = "numbers multiply S = σ/2 (textbook), and each pair counts once"
 PAULI = "numbers multiply Pauli matrices σ = 2S: J = 4c and h = 2c"
@@ -18,6 +19,47 @@ PAULI = "numbers multiply Pauli matrices σ = 2S: J = 4c and h = 2c"
 def assemble(n_sites: int, pairs: Any, exchange: Any, field: Any, **rest: Any) -> Hamiltonian:
     """A system that is not yet named, so that an error is placed by its file alone."""
     return Hamiltonian(n_sites, pairs, exchange, field, **{"tag": ""} | rest)
+
+
+def noted(system: Hamiltonian, note: str, **changes: Any) -> Hamiltonian:
+    """The system with one more line in its conventions."""
+    return dataclasses.replace(system, conventions=(*system.conventions, note), **changes)
+
+
+def site_labels(labels: Sequence[Any]) -> tuple[Any, ...] | None:
+    """The `nodes` of a system; None where the labels are the indices."""
+    return None if list(labels) == list(range(len(labels))) else tuple(labels)
+
+
+def in_label_order(system: Hamiltonian) -> Hamiltonian:
+    """Sites with whole numbers for labels, in ascending order; other sites stay as listed."""
+    if system.nodes is None or set(map(type, system.nodes)) != {int}:
+        return system
+    order = sorted(range(system.n_sites), key=system.nodes.__getitem__)
+    system = system.relabelled(np.array(order))
+    return dataclasses.replace(system, nodes=site_labels(system.nodes or ()))
+
+
+def chosen_key(names: Sequence[str], wanted: str | None) -> str:
+    """The name that `--key` picks: in full, by its last part, or in another letter case."""
+    shown = listed(map(quoted, names))
+    if wanted is None:
+        if len(names) > 1:
+            raise BadInput(
+                f"this holds {len(names)} Hamiltonians: {shown}. "
+                "Pick one with --key NAME (in a config: `key`)."
+            )
+        return names[0]
+    if wanted in names:
+        return wanted
+    ending = "/" + plain(wanted).lstrip("./")
+    matches = [name for name in names if f"/{plain(name)}".endswith(ending)]
+    if len(matches) != 1:
+        raise BadInput(
+            f"--key {quoted(wanted)} does not name one Hamiltonian here."
+            f"{suggestion(wanted, names)} Choose from {shown}."
+        )
+    return matches[0]
 
 
 def convention_factors(stated: Any, default: str | None) -> tuple[float, float, str]:

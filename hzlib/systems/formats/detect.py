@@ -1,31 +1,92 @@
 """Recognise an input by its content and hand it to its reader."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import re
+from collections.abc import Iterator, Sequence
 
 from hzlib.config.systems import ReadOptions
-from hzlib.systems.formats import files, native, specs
-from hzlib.systems.formats.documents import read_documents
+from hzlib.systems.formats import bqm, fcidump, files, graphml, hamlib, openfermion, rows, table
+from hzlib.systems.formats.documents import Malformed, read_documents, starts_like_json
+from hzlib.systems.formats.gset import read_gset
+from hzlib.systems.formats.header import find_header
+from hzlib.systems.formats.structured import read_all
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.names import within
+from hzlib.systems.names import BadInput, quoted
+
+_YAML = re.compile(r"\s*(?:- |---|[^\s,;:]+\s*:(?:\s|$))")
 
 
 def read_content(data: bytes, options: ReadOptions) -> Iterator[Hamiltonian]:
-    yield from read_text(files.decode(data), options)
+    if data.startswith(hamlib.MAGIC):
+        return iter([hamlib.read_hamlib(data, options)])
+    return read_text(files.decode(data), options)
 
 
 def read_text(text: str, options: ReadOptions) -> Iterator[Hamiltonian]:
-    for place, document in read_documents(text):
-        with within(place):
-            yield from read_document(document, options)
+    if graphml.is_graphml(text):
+        return graphml.read_graphml(text, options)
+    head = rows.head(text)
+    first_term = openfermion.first_term(head)
+    if starts_like_json(text) and first_term is None:
+        try:
+            return read_all(read_documents(text), options)
+        except Malformed:
+            # A table's title may start with a bracket.
+            if not ((header := find_header(head)) and header.confirmed):
+                raise
+    system = (
+        openfermion.read_openfermion(text, first_term)
+        if first_term
+        else _read_rows(text, head, options)
+    )
+    return iter([system]) if system else read_all(read_documents(text), options)
 
 
-def read_document(document: Any, options: ReadOptions) -> Iterator[Hamiltonian]:
-    if isinstance(document, Mapping) and "systems" in document:
-        document = document["systems"]
-    for item in document if isinstance(document, list) else [document]:
-        yield from (
-            specs.read_spec(item, options)
-            if specs.is_spec(item)
-            else [native.from_native(item, options)]
+def _read_rows(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Hamiltonian | None:
+    """The system of a file with one term a line; None if the text is YAML."""
+    if fcidump.is_fcidump(head):
+        return fcidump.read_fcidump(text, head, options)
+    lines = [line for line in head if not line.is_comment]
+    is_yaml = any(_YAML.match(line.text) for line in lines)
+    if "vartype" in bqm.stated(head) and not is_yaml:
+        return bqm.read_coo(text, head, options)
+
+    header = find_header(head)
+    named = header is not None and any(line.number == header.line for line in lines)
+    start = next((k for k, line in enumerate(lines) if line.is_numbers), len(lines))
+    # Rows of numbers below a bracket belong to a YAML list.
+    numbers = [] if is_yaml and any("[" in ln.text for ln in lines[:start]) else lines[start:]
+    widths = [len(line.cells) for line in numbers[:2]]
+    # A comment such as `# i j w` must not turn a MaxCut instance into a Heisenberg model.
+    if not named and numbers and options.format != "table":
+        if options.format in ("dimod-spin", "dimod-binary") and widths[0] != 2:
+            return bqm.read_coo(text, head, options)
+        if options.format == "gset" or widths[0] == 2 and (header is None or widths[1:] == [3]):
+            return read_gset(text, numbers, options)
+    if header and (header.confirmed or named and not is_yaml):
+        return table.read_table(text, header, options)
+    if not lines or is_yaml and not numbers:
+        return None
+    if options.format == "table":
+        return table.read_table(text, table.bare_header(lines[0]), options)
+    raise _unrecognised(lines[0], bool(numbers))
+
+
+def _unrecognised(first: rows.Line, has_numbers: bool) -> BadInput:
+    if first.is_numbers or len(first.cells) == 3 and rows.looks_numeric(first.cells[2]):
+        return BadInput(
+            "rows with no header are ambiguous: a table of Heisenberg bonds, or a dimod model? "
+            "Add the header `i j J`, or pass --format table, --format dimod-spin or "
+            "--format dimod-binary (in a config: `format`).",
+            first.place,
         )
+    others = (
+        " The other formats are JSON, YAML, Gset, OpenFermion text, HamLib, dimod COO, GraphML "
+        "and FCIDUMP."
+    )
+    return BadInput(
+        f"{quoted(first.text.strip())} is not the start of a known format. A bond table needs a "
+        "header with the columns i, j (or source, target) and J (or weight, or Jx Jy Jz)."
+        + others
+        * (not has_numbers),
+        first.place,
+    )

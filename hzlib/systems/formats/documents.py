@@ -15,7 +15,7 @@ from hzlib.systems.names import BadInput, quoted, within
 _JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
 _SPACE = re.compile(r"(?:\s+|(?:#|//).*)*+")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_PAULI_LABEL = re.compile(r"[IXYZ]+")
+_PAULI_LABEL = re.compile(r"[IXYZ]+|[ixyz]{2,}")
 _YAML_WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})")
 _YAML_REAL = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -28,11 +28,10 @@ class Malformed(BadInput):
 
 def read_documents(text: str) -> list[tuple[str, Any]]:
     """Each top-level value, with its place if there are several."""
-    start = _skip(text, 0)
-    if text[start : start + 1] in ("{", "["):
+    if starts_like_json(text):
         _check_brackets(text)
         try:
-            documents = list(_json_values(text, start))
+            documents = list(_json_values(text, _skip(text, 0)))
         except Malformed as error:
             documents = _nearly_json(text, error)
     else:
@@ -40,6 +39,10 @@ def read_documents(text: str) -> list[tuple[str, Any]]:
     if not documents:
         raise BadInput("the file holds only comments. Give a file that holds a Hamiltonian.")
     return [(f"line {line}" if len(documents) > 1 else "", value) for line, value in documents]
+
+
+def starts_like_json(text: str) -> bool:
+    return text.startswith(("{", "["), _skip(text, 0))
 
 
 def _skip(text: str, position: int) -> int:

@@ -84,11 +84,18 @@ def decode(data: bytes) -> str:
         text = data.decode("cp1252", errors="replace")
     text = text.rstrip("\0\x1a")
     if "\0" in text:
-        raise BadInput("this is not text, gzip, zip or HDF5. Export it as CSV or JSON.")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInput(
+            "a NUL byte shows that this is damaged, or is not text, gzip, zip or HDF5. "
+            "Export it as CSV or JSON.",
+            f"line {line}",
+        )
     if "\r" in text:
         text = re.sub(r"\r\r?\n|\r", "\n", text)
     if not text.isascii():
         text = re.sub("[\ufeff\u200b]", "", re.sub("[\u00a0\u2009\u202f]", " ", text))
+    if "```" in text:
+        text = re.sub(r"(?m)^```.*", "", text)  # Copied with its Markdown fence.
     if not text or text.isspace():
         raise BadInput("the file is empty. Give a file that holds a Hamiltonian.")
     return text

@@ -29,8 +29,8 @@ _RANGE = re.compile(r"([^.]+(?:\.[0-9][^.]*)?)\.\.([^.]+(?:\.[0-9][^.]*)?)(?:\.\
 
 def is_spec(document: Mapping[Any, Any]) -> bool:
     """A native system may name its lattice as a description, but it also lists its sites."""
-    names = {plain(key): value for key, value in document.items()}
-    lists_sites = names.keys() & {"exchange", "nsites", "nspins", "nodes", "spec"}
+    names = {plain(key) for key in document}
+    lists_sites = names & {"exchange", "nsites", "nspins", "nodes", "spec"}
     return "lattice" in names and not lists_sites
 
 
@@ -61,6 +61,9 @@ def parse_line(line: str) -> dict[str, Any]:
 
 def read_spec(document: Mapping[Any, Any], options: ReadOptions) -> list[Hamiltonian]:
     """One system for each combination of the listed values; the last key varies fastest."""
+    for key, value in document.items():
+        if value is None and _KEYS.get(plain(key)) in _SETTINGS:
+            raise BadInput("the value is missing. Give one, or leave the key out.", str(key))
     keys = values.by_key(document, _KEYS)
     for key in keys.keys() - _KEYS.values():
         raise BadInput(

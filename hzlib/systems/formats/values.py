@@ -1,9 +1,9 @@
 """Numbers, arrays and words as people write them."""
 
 import math
-import numbers
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def as_number(text: str) -> float | None:
 def number(value: Any) -> float:
     """A finite real number."""
     result = as_number(value) if isinstance(value, str) else None
-    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+    if isinstance(value, Real) and not isinstance(value, bool):
         too_large = isinstance(value, int) and abs(value) > limits.MAGNITUDE
         result = math.inf if too_large else float(value)
     if result is None:
@@ -53,7 +53,9 @@ def _has_imaginary_part(value: Any) -> bool:
 
 
 def _complex_spelling(text: str) -> str:
-    return re.sub(r"i(?=\)?$)", "j", "".join(text.split()).translate(SPELLINGS).lower())
+    # Spaces may pad a sign or a bracket, but "1 5" is not 15.
+    closed = re.sub(r" (?!\d)|(?<![\d.]) ", "", " ".join(text.split()))
+    return re.sub(r"i(?=\)?$)", "j", closed.translate(SPELLINGS).lower())
 
 
 def complex_number(value: Any) -> complex:
@@ -65,7 +67,7 @@ def complex_number(value: Any) -> complex:
             parts = named.get("re", 0), named.get("im", 0)
     elif isinstance(value, list | tuple) and len(value) == 2:
         parts = value
-    elif isinstance(value, complex | str) and "_" not in str(value):
+    elif isinstance(value, complex | np.complexfloating | str) and "_" not in str(value):
         try:
             whole = complex(_complex_spelling(str(value)))
             parts = whole.real, whole.imag
@@ -79,7 +81,7 @@ def integer(value: Any) -> int:
     if type(value) is int and abs(value) < 2**63:
         return value
     result = as_number(value) if isinstance(value, str) else value
-    real = isinstance(result, numbers.Real) and not isinstance(result, bool)
+    real = isinstance(result, Real) and not isinstance(result, bool)
     if real and abs(result) >= 2**63:  # type: ignore[arg-type]
         raise BadInput(f"{quoted(value)} is far beyond the limit of {limits.SITES:,} sites.")
     if not real or result % 1:  # type: ignore[operator]
@@ -96,6 +98,12 @@ def integers(values: Sequence[Any], place: Place) -> Int[np.ndarray, " rows"]:
     except (ValueError, OverflowError):
         pass
     return np.array(each(integer, values, place), np.int64)
+
+
+def numbers(values: Sequence[Any], place: Place) -> Float[np.ndarray, " rows"]:
+    """One finite real number for each row."""
+    result = _plain_numbers(np.fromiter(values, object, len(values)))
+    return np.array(each(number, values, place), np.float64) if result is None else result
 
 
 def each(read: Any, values: Iterable[Any], place: Place) -> list[Any]:
@@ -193,7 +201,7 @@ def as_matrices(group: Float[np.ndarray, "bonds ..."]) -> Exchange:
 
 def text(value: Any) -> str:
     """Free text; a number is taken as its digits."""
-    if not isinstance(value, str | numbers.Real):
+    if not isinstance(value, str | Real):
         raise BadInput(f"expected text, not {quoted(value)}.")
     return str(value).encode(errors="replace").decode()
 

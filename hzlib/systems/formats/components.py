@@ -1,0 +1,107 @@
+"""Couplings and fields from named components, as tables and graphs give them."""
+
+import itertools
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Float
+
+from hzlib.systems.bonds import CROSS, Exchange, Place
+from hzlib.systems.names import BadInput, plain
+
+_AXES = dict(zip("xyz", np.eye(3), strict=True))
+_ISOTROPIC = {"J": np.eye(3)}
+_DIAGONAL = {f"J{a}": np.diag(axis) for a, axis in _AXES.items()}
+_MATRIX = {f"J{a}{b}": np.outer(_AXES[a], _AXES[b]) for a, b in itertools.product("xyz", repeat=2)}
+_DM = {f"D{a}": matrix for a, matrix in zip("xyz", CROSS, strict=True)}
+_FORMS = _ISOTROPIC, _DIAGONAL, _MATRIX
+
+COUPLINGS = _ISOTROPIC | _DIAGONAL | _MATRIX | _DM
+"""The matrix that each component multiplies."""
+FIELDS = {f"h{a}": axis for a, axis in _AXES.items()}
+
+_SPELLINGS = {plain(name): name for name in (*COUPLINGS, *FIELDS, "weight")}
+_SPELLINGS |= {"jij": "J", "coupling": "J", "exchange": "J", "w": "weight", "weights": "weight"}
+_SPELLINGS |= {"h": "hz", "field": "hz"}
+_LIKE_A_TERM = re.compile(r"[jdhbk][xyz0-9']{0,3}|j(perp|par|pm)|dmi?[xyz]?|delta|gamma")
+
+
+def component(name: object) -> str | None:
+    """The proper name of a component in any spelling."""
+    return _SPELLINGS.get(plain(name))
+
+
+def unread(name: object, kind: str) -> str:
+    """The warning for numbers under an unknown name; an error if they look like a part of H."""
+    if _LIKE_A_TERM.fullmatch(plain(name)):
+        raise BadInput(
+            f"the {kind} {name!r} looks like a part of H, but it is none of J, Jx Jy Jz, Jxx…Jzz, "
+            "Dx Dy Dz and hx hy hz. Rename it to one of those, or to a word if it is a remark."
+        )
+    return f"the {kind} {name!r} holds numbers that are no part of H"
+
+
+def exchange_of(
+    given: Mapping[str, Float[np.ndarray, "bonds ..."]],
+    n_bonds: int,
+    default: float | None,
+    place: Place,
+) -> tuple[Exchange, list[str]]:
+    """The sum of the components, where NaN is "not given", and notes on what was assumed.
+
+    `J` may hold a matrix for each bond.
+    """
+    exchange = np.zeros((n_bonds, 3, 3))
+    filled, nonzero = {}, {}
+    for name, column in given.items():
+        cells = column.reshape(n_bonds, 9 if column.ndim == 3 else 1)
+        filled[name] = ~np.isnan(cells[:, 0])
+        nonzero[name] = filled[name] & cells.any(axis=1)
+        column = np.nan_to_num(column)
+        if column.ndim == 3:
+            exchange += column
+            continue
+        for a, b in np.argwhere(COUPLINGS[name]):
+            exchange[:, a, b] += COUPLINGS[name][a, b] * column
+
+    def count(masks: Mapping[str, np.ndarray], names: Mapping[str, object]) -> np.ndarray:
+        return sum((masks[n] for n in masks if n in names), np.zeros(n_bonds, np.int8))
+
+    mixed = np.sum([count(nonzero, form) > 0 for form in _FORMS], axis=0) > 1
+    if mixed.any():
+        row = int(mixed.argmax())
+        names = " and ".join(name for name in given if nonzero[name][row] and name not in _DM)
+        raise BadInput(
+            f"this bond has {names}: do they add up, or does one replace the other? "
+            "Give either J, or Jx Jy Jz, or Jxx…Jzz.",
+            place(row),
+        )
+    diagonal = [name for name in given if name in _DIAGONAL]
+    partial = count(filled, _DIAGONAL) % max(len(diagonal), 1) > 0
+    if partial.any():
+        row = int(partial.argmax())
+        name = next(name for name in diagonal if not filled[name][row])
+        raise BadInput(f"{name} is missing. Give it, as 0 if there is no such term.", place(row))
+
+    only_dm = given.keys() <= _DM.keys()
+    missing = ~np.any([count(filled, form) for form in _FORMS], axis=0)
+    missing &= count(filled if only_dm else nonzero, _DM) == 0
+    notes = ["D enters as D·(S_i × S_j), with i and j as listed"] * bool(given.keys() & _DM.keys())
+    if missing.any():
+        if default is None:
+            raise BadInput(
+                f"this bond has no J or weight ({missing.sum()} of {n_bonds} have none). Give it "
+                "one, or pass --default-weight 1 (in a config: `default_weight: 1`).",
+                place(int(missing.argmax())),
+            )
+        exchange[missing] = default * np.eye(3)
+        notes.append(f"{missing.sum()} bonds have no weight and take J = {default:g}")
+    return exchange, notes
+
+
+def field_of(
+    given: Mapping[str, Float[np.ndarray, " rows"]], n_rows: int
+) -> Float[np.ndarray, "rows 3"]:
+    """A vector for each row; a component that is not given is 0."""
+    return np.stack([np.nan_to_num(given.get(name, np.zeros(n_rows))) for name in FIELDS], axis=1)

@@ -1,0 +1,106 @@
+"""Where a bond table's header is, and what its columns mean."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from hzlib.systems.formats import rows
+from hzlib.systems.formats.components import COUPLINGS, component
+from hzlib.systems.formats.rows import Line
+from hzlib.systems.names import BadInput, plain, quoted
+
+_ENDS = [("i", "j"), ("source", "target"), ("from", "to"), ("u", "v")]
+_ENDS += [(word + a, word + b) for word in ("site", "node", "spin") for a, b in ("ij", "12", "ab")]
+_SITES = {name: role for pair in _ENDS for name, role in zip(pair, "ij", strict=True)}
+_THIRD_SITE = {"k", "sitek", "site3", "nodek", "node3"}
+_UNIT = re.compile(r"(.*?\S) *(?:[(\[](.*)[)\]]|/ *(.+))")
+
+
+@dataclasses.dataclass(frozen=True)
+class Header:
+    """`roles` has "i", "j", a component's name or "" for each column."""
+
+    line: int  # the rows start below this one
+    delimiter: str
+    names: Sequence[str]
+    roles: Sequence[str]
+    units: Sequence[str] = ()
+    confirmed: bool = False  # by numbers in the row below
+
+    def check(self) -> None:
+        place = f"line {self.line}"
+        for index, role in enumerate(self.roles):
+            if role and role in self.roles[:index]:
+                first, second = self.names[self.roles.index(role)], self.names[index]
+                raise BadInput(
+                    f"the columns {quoted(first)} and {quoted(second)} both give {role}. Keep one.",
+                    place,
+                )
+            if plain(self.names[index]) in _THIRD_SITE and self.names[index] != "K":
+                raise BadInput(
+                    f"the column {quoted(self.names[index])} makes terms on three sites, and only "
+                    "terms on one or two can be solved. If it is a remark, rename it.",
+                    place,
+                )
+
+
+def find_header(head: Sequence[Line]) -> Header | None:
+    """The last line that names site columns above the first row of numbers.
+
+    A title such as "J between i and j" names them too, but it stands above the header.
+    """
+    found, commented = None, True
+    for line in head:
+        header = _parsed(line) if commented or not line.is_comment else None
+        if header:
+            found, commented = header, line.is_comment
+        elif line.is_comment or line.text.startswith("---"):
+            continue
+        elif found:
+            delimiter = found.delimiter if found.delimiter in line.text else line.delimiter
+            cells = rows.split(line.text, delimiter)
+            if any(map(rows.looks_numeric, cells)):
+                is_yaml = re.match(r"\s*(?:-\s+[-\[{]|\[|[\w\"']+\s*:(?:\s|$))", line.text)
+                return dataclasses.replace(found, delimiter=delimiter, confirmed=not is_yaml)
+        elif line.is_numbers:
+            break
+    return found
+
+
+def _parsed(line: Line) -> Header | None:
+    text = line.text.lstrip("# ") if line.is_comment else line.text
+    for delimiter in ";\t,| ":
+        if delimiter not in text:
+            continue
+        spaced = re.sub(r"\s+(?=[(\[])", "", text) if delimiter == " " else text
+        names = rows.split(spaced, delimiter)
+        parts = [_UNIT.fullmatch(name[:100]) for name in names]
+        bare = [part[1] if part else name for name, part in zip(names, parts, strict=True)]
+        roles = _roles(bare)
+        known = sum(map(bool, roles))
+        # With spaces for a delimiter, any sentence would pass; it must be mostly known words.
+        if "i" in roles and known > 1 and (delimiter != " " or 2 * known >= len(roles)):
+            units = [
+                p[2] or p[3] or "" if p and r else "" for p, r in zip(parts, roles, strict=True)
+            ]
+            return Header(line.number, delimiter, names, roles, units)
+    return None
+
+
+def _roles(names: Sequence[str]) -> list[str]:
+    roles = [_SITES.get(plain(name)) or component(name) or "" for name in names]
+    jays = [index for index, name in enumerate(names) if plain(name) == "j"]
+    if jays and "i" in roles:
+        first = roles.index("i")
+
+        def distance(index: int) -> tuple[int, bool, int]:
+            return abs(index - first), names[index].isupper() != names[first].isupper(), -index
+
+        # The j that stands nearest to i is the site, unless another column is.
+        site = min(jays, key=distance) if roles.count("j") == len(jays) else None
+        for index in jays:
+            roles[index] = "j" if index == site else "J"
+    if "weight" in roles:
+        has_j = any(role in COUPLINGS and role[0] == "J" for role in roles)
+        roles = [("" if has_j else "J") if role == "weight" else role for role in roles]
+    return roles
