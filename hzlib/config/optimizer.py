@@ -19,8 +19,14 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "adan": {"learning_rate": 3e-3, "momentum": 0.98},
     "sgd": {"learning_rate": 0.01, "momentum": 0.9},
     "rmsprop": {"learning_rate": 5e-4, "momentum": 0.0},
-    "lbfgs": {"learning_rate": 1.0, "momentum": 0.0},
+    "lbfgs": {},
 }
+# Settings that only one optimiser reads.
+_OWNERS = {"adamw_ratio": "muon", "history": "lbfgs"} | dict.fromkeys(
+    ("damping", "norm_constraint", "curvature_decay", "invert_every"), "kfac"
+)
+# A line search finds the length of its own steps.
+_OF_THE_RATE = "learning_rate", "schedule", "warmup_steps", "decay_steps", "momentum"
 
 
 class OptimizerSettings(Section):
@@ -59,5 +65,15 @@ class OptimizerSettings(Section):
         return self
 
     def resolved(self) -> dict[str, Any]:
-        """Every setting, with the chosen optimiser's defaults filled in."""
-        return _SHARED_DEFAULTS | _DEFAULTS[self.name] | self.model_dump(exclude_none=True)
+        """The settings that the chosen optimiser reads, with its defaults filled in."""
+        values = _SHARED_DEFAULTS | _DEFAULTS[self.name] | self.model_dump(exclude_none=True)
+        return {key: values[key] for key in type(self).model_fields if self._reads(key)}
+
+    def unused(self) -> list[str]:
+        """The settings that were changed although the chosen optimiser does not read them."""
+        return [key for key in self.model_dump(exclude_defaults=True) if not self._reads(key)]
+
+    def _reads(self, key: str) -> bool:
+        if self.name == "lbfgs" and key in _OF_THE_RATE:
+            return False
+        return _OWNERS.get(key, self.name) == self.name

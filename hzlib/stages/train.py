@@ -1,8 +1,8 @@
 """The train rule: train the network on the pool, from the last checkpoint if there is one."""
 
 import contextlib
+import itertools
 import logging
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from hzlib.store.team import Team
 from hzlib.train.devices import start_devices
 from hzlib.train.interrupts import EXIT_STATUS, Abandoned, Termination
 from hzlib.train.loop import Report, as_type, training_steps
+from hzlib.train.progress import Progress
 from hzlib.train.roles import parameter_roles
 from hzlib.train.run import Run
 from hzlib.train.state import TrainState
@@ -32,7 +33,6 @@ from hzlib.train.walkers import Parked
 log = logging.getLogger(__name__)
 
 _MOST_SKIPS_IN_A_ROW = 5
-_PROGRESS_SECONDS = 10
 # L-BFGS evaluates every system several times a step.
 _MOST_FIXED_SYSTEMS = 64
 
@@ -90,10 +90,10 @@ def train(
         team.first(lambda: stack.enter_context(exclusive(state)))
         identity: dict[str, Any] = {
             "seed": seed,
-            "pool": reader.digest,
             "model": model.model_dump(),
             "router": router.model_dump(),
             "sampler": sampler.model_dump(),
+            "pool": {"systems": len(reader), "digest": reader.digest},
             "train": train.model_dump(include={"batch", "estimator"})
             | {"optimizer": optimizer.record()},
         }
@@ -107,6 +107,8 @@ def train(
             return draws, run.walkers(draws, unvisited)
 
         if team.rank == 0:
+            for key in train.optimizer.unused():
+                log.warning("train.optimizer.%s is ignored: %s does not use it.", key, name)
             log.info(
                 "Training with %s from step %d to %d, on %d %s device(s) in %d process(es)",
                 *(name, current.step, train.steps, mesh.size, jax.default_backend(), team.size),
@@ -124,7 +126,7 @@ def _follow(
     train: TrainSettings,
 ) -> TrainState:
     """Record and save the loop's steps until the last one."""
-    progress = _Progress(state, train.steps, silent=run.team.rank > 0)
+    progress = Progress(train.steps)
     stopping = any(run.team.each(lambda: termination.requested))
     while state.step < train.steps and not stopping:
         try:
@@ -138,13 +140,14 @@ def _follow(
             log.info("L-BFGS has converged after %d steps: it finds no lower energy.", state.step)
             break
         state, stopping = report.state, run.record(report, termination.requested)
-        progress.note(report)
+        if run.team.rank == 0:
+            progress.note(report)
         if state.skipped >= _MOST_SKIPS_IN_A_ROW:
             raise HzlibError(
                 f"Training stopped at step {state.step}: {state.skipped} steps in a row were not "
                 "finite. Lower train.optimizer.learning_rate (for kfac, raise its damping), and "
-                "check the systems of the rows marked `skipped` in metrics.csv. To keep what was "
-                "learnt, give train.init the model.eqx of the last checkpoint."
+                "check the systems that the warnings name. To keep what was learnt, set "
+                f"`train.init: {run.saved_model}`."
             )
         if state.step % train.checkpoint_every == 0:
             run.save(state)
@@ -160,7 +163,7 @@ def _follow(
 def _fixed_batch(
     pool: Path, size: int, seed: int, train: TrainSettings
 ) -> Callable[[int], list[Draw]]:
-    """L-BFGS's systems: those of the pool's first epoch, at every step."""
+    """L-BFGS's systems: each of the pool's as it is first drawn, at every step."""
     reason = "train.optimizer.name: lbfgs searches along lines, so it needs a fixed objective"
     if read_manifest(pool).on_the_fly:
         raise HzlibError(f"{reason}, but pool.on_the_fly never draws a system twice. Turn it off.")
@@ -169,33 +172,10 @@ def _fixed_batch(
             f"{reason}: the whole pool, of {size} systems, in every evaluation. Lower pool.size to "
             f"{_MOST_FIXED_SYSTEMS} or fewer, or accept the cost with `train.batch: {size}`."
         )
-    with PoolReader(pool, seed, size) as reader:
-        draws = list({draw.index: draw for draw in reader.batch(0)}.values())
-    return lambda _: draws
-
-
-class _Progress:
-    """A line every few seconds, and a warning for each skipped step."""
-
-    def __init__(self, state: TrainState, steps: int, *, silent: bool) -> None:
-        self._last, self._steps, self._silent = state.step, steps, silent
-        self._since = time.monotonic()
-        self._energies: list[float] = []
-
-    def note(self, report: Report) -> None:
-        step, seconds = report.state.step, time.monotonic() - self._since
-        if self._silent:
-            return
-        if report.state.skipped:
-            systems = ", ".join(row["system"] for row in report.rows)
-            log.warning("Step %d (%s) was not finite and is skipped.", step - 1, systems)
-            return
-        self._energies += [row["energy"] / row["n_sites"] for row in report.rows]
-        if seconds >= _PROGRESS_SECONDS or step == self._steps:
-            pace = seconds / (step - self._last)
-            mean = sum(self._energies) / len(self._energies)
-            log.info(
-                "Step %d of %d: mean energy per site %.5g, %.3g s a step, about %.0f s left",
-                *(step, self._steps, mean, pace, pace * (self._steps - step)),
-            )
-            self._last, self._since, self._energies = step, time.monotonic(), []
+    first: dict[int, Draw] = {}
+    with PoolReader(pool, seed, 1) as reader:
+        # With pool.include_share, some systems return before others have come.
+        for position in itertools.takewhile(lambda _: len(first) < size, itertools.count()):
+            (draw,) = reader.batch(position)
+            first.setdefault(draw.index, draw)
+    return lambda _: list(first.values())

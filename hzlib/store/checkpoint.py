@@ -5,6 +5,7 @@ import logging
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -62,12 +63,21 @@ class Checkpoints:
             )
         return None
 
+    def changes(self) -> tuple[int, str] | None:
+        """The last step of this folder's run, and how ours differs. One process may call it."""
+        for step in reversed(self._steps()):
+            if content := self._manifest(step):
+                return step, _listed(_differences(content["identity"], self._identity))
+        return None
+
     def model_path(self, step: int) -> Path:
         return self._place(step) / MODEL
 
     def optimizer_state(self, checkpoint: Checkpoint, template: PyTree) -> PyTree:
         """The optimiser's state, split as `template` says, whatever split it was saved in."""
-        return assemble(self.folder, checkpoint.pieces, template)
+        rank, files = self._team.rank, checkpoint.files
+        own_last = sorted(checkpoint.pieces.items(), key=lambda one: files[one[0]].writer == rank)
+        return assemble(self.folder, dict(own_last), template)
 
     def save(
         self,
@@ -108,9 +118,7 @@ class Checkpoints:
             return None, f"{MANIFEST} is missing or fails its checksum"
         files = {name: Seal(*seal) for name, seal in content.pop("files").items()}
         checkpoint = Checkpoint(**content, files=files)
-        if changes := list(_differences(checkpoint.identity, self._identity)):
-            more = len(changes) - _NAMED_DIFFERENCES
-            listed = "; ".join(changes[:_NAMED_DIFFERENCES] + [f"and {more} more"] * (more > 0))
+        if listed := _listed(_differences(checkpoint.identity, self._identity)):
             raise HzlibError(
                 f"{self._place(step)} belongs to another run: {listed}. Put those settings back, "
                 f"or choose another outdir; `train.init: {self.model_path(step)}` takes only the "
@@ -158,6 +166,12 @@ class Checkpoints:
 
     def _place(self, step: int) -> Path:
         return self.folder / f"step-{step:09d}"
+
+
+def _listed(differences: Iterator[str]) -> str:
+    named = list(islice(differences, _NAMED_DIFFERENCES))
+    more = sum(1 for _ in differences)
+    return "; ".join([*named, f"and {more} more"] if more else named)
 
 
 def _differences(saved: Any, wanted: Any, name: str = "") -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from hzlib.store.atomic import written_aside
 from hzlib.store.digests import file_digest
+from hzlib.store.results import spreadsheet_text
 from hzlib.store.sealed import Seal, Seals
 
 METRICS = "metrics"
@@ -28,6 +29,7 @@ class MetricsLog:
         self._rebuild()
 
     def append(self, rows: Sequence[Row]) -> None:
+        rows = [{**row, "system": spreadsheet_text(row["system"])} for row in rows]
         self._recent += rows
         if new := {key: None for row in rows for key in row if key not in self._columns}:
             self._columns |= new

@@ -15,29 +15,29 @@ from hzlib.optim.layout import path_name
 def local_pieces(tree: PyTree) -> dict[str, np.ndarray]:
     """This process's share, as {"leaf@start:stop": piece}, by the range along the last axis.
 
-    An array that is whole on every device is the share of just one process.
+    An array that is whole on every device, such as a counter, is in every process's share.
     """
     pieces = {}
     for path, array in jax.tree.leaves_with_path(tree):
         for shard in array.addressable_shards:
-            if shard.replica_id == 0:
-                start, stop = _extent(shard.index, array.shape)
-                pieces[f"{path_name(path)}@{start}:{stop}"] = np.asarray(shard.data)
+            start, stop = _extent(shard.index, array.shape)
+            pieces[f"{path_name(path)}@{start}:{stop}"] = np.asarray(shard.data)
     return pieces
 
 
 def assemble(folder: Path, contents: Mapping[str, Sequence[str]], template: PyTree) -> PyTree:
     """Arrays shaped and placed like `template`, from files that hold the pieces listed for each.
 
-    Only the pieces that overlap this process's devices are read. The two splits may differ in
-    their zero padding; the caller has checked that they are splits of the same thing.
+    Only the pieces that overlap this process's devices are read, each from the last file that has
+    it. The two splits may differ in their zero padding; the caller has checked that they are
+    splits of the same thing.
     """
     stored: dict[str, list[tuple[str, str, int, int]]] = {}
-    for file, members in contents.items():
-        for member in members:
-            leaf, _, extent = member.rpartition("@")
-            start, stop = map(int, extent.split(":"))
-            stored.setdefault(leaf, []).append((file, member, start, stop))
+    homes = {member: file for file, members in contents.items() for member in members}
+    for member, file in homes.items():
+        leaf, _, extent = member.rpartition("@")
+        start, stop = map(int, extent.split(":"))
+        stored.setdefault(leaf, []).append((file, member, start, stop))
 
     with ExitStack() as stack:
         opened = cache(lambda file: stack.enter_context(np.load(folder / file)))

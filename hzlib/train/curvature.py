@@ -1,12 +1,11 @@
 """A random probe of the Fisher metric, whose backward pass gives KFAC its factors."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from hzlib.model.compilation import compiled
 from hzlib.model.conditioner import Levels
 from hzlib.model.problem import Problem
 from hzlib.train.estimators import weighed
@@ -15,7 +14,7 @@ from hzlib.tree.amplitude import log_amplitude
 from hzlib.tree.packed import Packed
 
 
-@partial(jax.jit, static_argnames="mesh")
+@compiled("mesh")
 def probe_cotangent(
     samples: Float[Array, "systems routes walkers sites 4"],
     levels: Levels,

@@ -55,7 +55,8 @@ def start_devices(count: int | None) -> Mesh:
             )
         # Once the backend runs, its devices are what there is; they are counted below.
         with contextlib.suppress(RuntimeError):
-            jax.config.update("jax_num_cpu_devices", count // processes)
+            asked = jax.config.values["jax_num_cpu_devices"]
+            jax.config.update("jax_num_cpu_devices", max(asked, count // processes))
     if launch and not jax.distributed.is_initialized():
         # JAX's own preemption service would take SIGTERM away from the trainer.
         jax.config.update("jax_enable_preemption_service", False)

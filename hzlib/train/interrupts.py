@@ -35,6 +35,8 @@ class Termination:
         """For pure work: a step that compiles can outlast the scheduler's seconds of grace."""
         self._abandon = allowed
         try:
+            if allowed and self.requested:
+                raise Abandoned
             yield
         finally:
             self._abandon = False

@@ -1,5 +1,6 @@
 """The files of one training run: its checkpoints, parked walkers and metrics."""
 
+import contextlib
 import io
 import logging
 import time
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from hzlib.errors import HzlibError
 from hzlib.model.network import Network
 from hzlib.optim.optimizer import Optimizer
 from hzlib.optim.sharding import placed, replicated
@@ -45,7 +47,14 @@ class Run:
             )
             self._checkpoints = Checkpoints(folder / f"until-{steps}", team, identity)
             self._found = self._checkpoints.newest()
+        elif not self._found and team.rank == 0:
+            _mention_predecessor(folder, identity)
         self._saved = self._found.step if self._found else -1
+
+    @property
+    def saved_model(self) -> Path:
+        """The weights of the last checkpoint."""
+        return self._checkpoints.model_path(self._saved)
 
     def start(
         self, optimizer: Optimizer, first_network: Callable[[], Network], metrics: Path
@@ -128,3 +137,17 @@ class Run:
             self._checkpoints.save(state.step, progress, write_model, state.optimizer, seal_rest)
             self._saved = state.step
             self.saving_seconds += time.perf_counter() - started
+
+
+def _mention_predecessor(folder: Path, identity: Mapping[str, Any]) -> None:
+    """A campaign gives other settings another folder. Say why training starts again."""
+    # Another run's folder may be unreadable, or changing, and that must not stop this one.
+    with contextlib.suppress(HzlibError, OSError):
+        others = {place.parent for place in folder.parent.glob("*/step-*")} - {folder}
+        last = max(others, key=lambda other: other.stat().st_mtime, default=None)
+        if last and (found := Checkpoints(last, Team(), identity).changes()):
+            log.warning(
+                "Training starts from step 0: %s. The earlier run is kept in %s, at step %d.",
+                found[1] or "train.init, train.reuse_mcmc or the burn-in has changed",
+                *(last, found[0]),
+            )

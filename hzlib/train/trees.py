@@ -1,7 +1,6 @@
 """The network's part of a step: routes and their trees for a group of systems."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,6 +9,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from hzlib.config.training import RouterSettings
+from hzlib.model.compilation import compiled
 from hzlib.model.conditioner import Levels
 from hzlib.model.network import Network
 from hzlib.model.parallel import spread
@@ -88,7 +88,7 @@ def emit(
     return over_routes(tree, network, (sites, problems), routes, mesh), routes
 
 
-@partial(jax.jit, static_argnames=("router", "mesh"))
+@compiled("router", "mesh")
 def emit_with_pullback(
     network: Network,
     problems: Problem,
@@ -107,7 +107,7 @@ def emit_with_pullback(
     )
 
 
-@partial(jax.jit, static_argnames="router")
+@compiled("router")
 def drawn_routes(
     network: Network, problems: Problem, keys: PRNGKeyArray, router: RouterSettings
 ) -> Routes:
@@ -115,7 +115,7 @@ def drawn_routes(
     return emit(network, problems, keys, router, None)[1]
 
 
-@jax.jit
+@compiled()
 def pull_back(pullback: Pullback, cotangent: Emitted) -> Network:
     """The backward pass of `emit_with_pullback`."""
     return pullback(cotangent)[0]

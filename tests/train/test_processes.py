@@ -10,6 +10,7 @@ import pytest
 from tests.train.trainer import energies, finish, results, spawn, train_in, weights
 
 pytestmark = pytest.mark.slow
+REAL = {"real": True, "optimizer": {"name": "kfac"}}
 
 
 def spawn_two(folder, pool, fates=(None, None), **changes):
@@ -61,16 +62,25 @@ def test_a_run_stopped_within_a_save_resumes(tmp_path, pool, uninterrupted, fate
     assert results(train_in(tmp_path, pool)) == results(uninterrupted)
 
 
-def test_saved_on_4_devices_goes_on_on_2_or_in_2_processes(tmp_path, pool):
-    optimizer = {"optimizer": {"name": "kfac"}}
-    four = train_in(tmp_path / "four", pool, steps=7, devices=4, **optimizer)
-    before = weights(four)
-    two, team = (shutil.copytree(four, tmp_path / copy) for copy in ("two", "team"))
-    train_in(four, pool, steps=8, devices=4, **optimizer)
-    train_in(two, pool, steps=8, devices=2, **optimizer)
-    endings = finish(*spawn_two(team, pool, steps=8, **optimizer))
+@pytest.fixture(scope="module")
+def on_four(tmp_path_factory, pool):
+    """Ten steps of the real thing: sampled energies, KFAC, four devices."""
+    return train_in(tmp_path_factory.mktemp("four"), pool, steps=10, devices=4, **REAL)
+
+
+def test_ten_and_ten_real_steps_on_4_devices_equal_twenty(tmp_path, pool, on_four):
+    halves = train_in(shutil.copytree(on_four, tmp_path / "halves"), pool, devices=4, **REAL)
+    assert results(halves) == results(train_in(tmp_path / "whole", pool, devices=4, **REAL))
+
+
+def test_saved_on_4_devices_goes_on_on_2_or_in_2_processes(tmp_path, pool, on_four):
+    four, two, team = (shutil.copytree(on_four, tmp_path / name) for name in ("4", "2", "team"))
+    train_in(four, pool, steps=11, devices=4, **REAL)
+    train_in(two, pool, steps=11, devices=2, **REAL)
+    endings = finish(*spawn_two(team, pool, steps=11, **REAL))
     assert [status for status, _ in endings] == [0, 0], endings
 
+    before = weights(on_four)
     expected = weights(four) - before
     for folder in two, team:
         assert np.linalg.norm(weights(folder) - before - expected) < 1e-3 * np.linalg.norm(expected)
@@ -81,16 +91,19 @@ def test_saved_on_4_devices_goes_on_on_2_or_in_2_processes(tmp_path, pool):
             assert len(np.unique(rows, axis=0)) == len(rows)
             np.testing.assert_allclose(rows, parked_walkers(four)[system], atol=1e-3)
 
+
+def test_two_processes_stop_together_and_touch_only_their_own_shares(tmp_path, pool):
     # SIGTERM to process 1 alone, as it saves step 9, stops both after step 10.
     fates = None, ("terminate twice", "step-000000009")
-    endings = finish(*spawn_two(team, pool, fates, steps=13, **optimizer))
+    endings = finish(*spawn_two(tmp_path / "halves", pool, fates))
     assert [status for status, _ in endings] == [143, 143], endings
-    for rank, (_, output) in enumerate(endings):
+    assert (tmp_path / "halves/state/step-000000010/optimizer-1.npz").exists()
+
+    endings = finish(*spawn_two(tmp_path / "halves", pool))
+    for rank, (status, output) in enumerate(endings):
         opened = output.partition("opened:")[2].split()
-        assert f"optimizer-{rank}.npz" in opened and f"optimizer-{1 - rank}.npz" not in opened
-        assert not any(file.endswith(f"{1 - rank}of2.npz") for file in opened)
-    assert (team / "state/step-000000010/optimizer-1.npz").exists()
-    train_in(team, pool, steps=13, devices=2, **optimizer)
-    train_in(two, pool, steps=13, devices=2, **optimizer)
-    np.testing.assert_allclose(weights(team), weights(two), atol=1e-4)
-    np.testing.assert_allclose(energies(team), energies(two), rtol=1e-4)
+        assert status == 0 and f"optimizer-{rank}.npz" in opened, output
+        others = f"optimizer-{1 - rank}.npz", f"{1 - rank}of2.npz"
+        assert not any(file.endswith(others) for file in opened)
+    # The two pieces of a sum are added in the same order as by two devices in one process.
+    assert results(tmp_path / "halves") == results(train_in(tmp_path / "whole", pool, devices=2))

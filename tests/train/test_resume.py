@@ -1,5 +1,6 @@
 """Training that is stopped, damaged or changed, within one process."""
 
+import dataclasses
 import errno
 import os
 import shutil
@@ -9,26 +10,28 @@ import jax
 import numpy as np
 import pytest
 
-from hzlib.config.training import BurnInSettings
+from hzlib.config.pool import PoolSettings
 from hzlib.errors import HzlibError
-from hzlib.stages.burn_in import burn_in
 from hzlib.stages.train import initial_model
+from hzlib.store.burn_in import write_burn_in
+from hzlib.store.pool import read_shard, write_pool
 from hzlib.store.pool_reader import PoolReader
 from hzlib.train.devices import slurm_launch, start_devices
-from hzlib.train.step import Stepper
+from tests.dense import random_system
 from tests.train.tiny import MODEL, ROUTER, SAMPLER
-from tests.train.trainer import energies, make_pool, results, rows_of, train_in, weights
+from tests.train.toy import ToyStepper
+from tests.train.trainer import make_pool, results, rows_of, train_in, weights
 
 
 def during_steps(monkeypatch, action):
     """Let `action(step, walkers, outcome)` see, or replace, the outcome of each step."""
-    real = Stepper.__call__
+    real = ToyStepper.__call__
 
     def call(self, network, draws, walkers, step):
         outcome = real(self, network, draws, walkers, step)
         return action(step, walkers, outcome) or outcome
 
-    monkeypatch.setattr(Stepper, "__call__", call)
+    monkeypatch.setattr(ToyStepper, "__call__", call)
 
 
 def spoil(monkeypatch, steps):
@@ -53,6 +56,12 @@ def test_ten_and_ten_steps_equal_twenty_bit_for_bit(tmp_path, pool, uninterrupte
         assert [row["system"] for row in rows] == [reader.batch(k)[0].system.tag for k in range(20)]
     times = np.array([[row["step_walltime"], row["walltime"]] for row in rows], float)
     np.testing.assert_allclose(times[:, 0].cumsum(), times[:, 1], atol=1e-3)
+
+
+def test_ten_and_ten_real_steps_equal_twenty_bit_for_bit(tmp_path, pool):
+    whole = train_in(tmp_path / "whole", pool, real=True)
+    train_in(tmp_path / "halves", pool, real=True, steps=10)
+    assert results(train_in(tmp_path / "halves", pool, real=True)) == results(whole)
 
 
 def test_fewer_steps_than_were_made_lose_nothing(tmp_path, pool, uninterrupted, monkeypatch):
@@ -89,7 +98,7 @@ def test_a_damaged_newest_checkpoint_costs_only_time(tmp_path, pool, uninterrupt
 
 def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, pool, monkeypatch):
     expected, real = results(train_in(tmp_path / "whole", pool, steps=4)), os.fsync
-    for room in range(0, 34, 3):
+    for room in range(0, 33, 3):
         writes = iter(range(room))
 
         def fsync(descriptor, writes=writes):
@@ -138,7 +147,7 @@ def test_five_skips_in_a_row_stop_the_run_even_across_a_resume(tmp_path, pool, m
         ({"optimizer": {"name": "adamw"}}, "optimizer.name was muon and is now adamw"),
         ({"sampler": SAMPLER.model_copy(update={"walkers": 3})}, r"walkers was \d+ and is now 3"),
         ({"batch": 2}, "train.batch was 1 and is now 2"),
-        ({}, "pool was"),
+        ({}, "pool.systems was 5 and is now 6"),
     ],
 )
 def test_a_change_is_named_and_the_run_is_kept(tmp_path, pool, uninterrupted, change, message):
@@ -159,21 +168,69 @@ def test_init_takes_only_the_weights(tmp_path, pool, uninterrupted):
     assert [row["step"] for row in rows_of(tmp_path)] == ["0"]
 
 
-def test_reuse_mcmc_starts_from_another_campaigns_walkers(tmp_path, pool, uninterrupted, monkeypatch):
-    monkeypatch.setattr(jax, "local_devices", lambda *_, real=jax.devices: real()[:1])
-    shards, settings = sorted(pool.glob("*.h5")), {"model": MODEL, "router": ROUTER}
-    out = [tmp_path / "other" / shard.name for shard in shards]
-    burn_in(shards, out, seed=3, sampler=SAMPLER, burn_in=BurnInSettings(), init="random", **settings)
-    reuse = {"steps": 2, "reuse_mcmc": str(tmp_path / "other")}
+def burnt_in(folder, pool, value):
+    """A burn-in folder whose every number is `value`."""
+    shape = ToyStepper(router=ROUTER, sampler=SAMPLER, estimator="vmc", seed=0).walker_shape
+    for shard in pool.glob("*.h5"):
+        systems = read_shard(shard)
+        walkers = ({"quaternions": np.full(shape(one), value, np.float32)} for one in systems)
+        write_burn_in(folder / shard.name, zip(systems, walkers, strict=True))
+    return folder
+
+
+def test_first_visits_start_from_the_burn_in_or_from_another_campaigns(tmp_path, pool, monkeypatch):
+    own, other = burnt_in(tmp_path / "own", pool, 1), burnt_in(tmp_path / "other", pool, 2)
+    given = []
+    during_steps(monkeypatch, lambda _, walkers, __: given.append(walkers[0]["quaternions"]))
+    train_in(tmp_path / "first", pool, steps=6, burn_in=own)
+    train_in(tmp_path / "second", pool, steps=2, burn_in=own, reuse_mcmc=str(other))
+    starts = [one.max() if one.min() == one.max() else None for one in given]
+    assert starts == [1, 1, 1, 1, 1, None, 2, 2]
+
     fewer = SAMPLER.model_copy(update={"walkers": 3})
     with pytest.raises(HzlibError, match=r"sampler.walkers is \d+ there but 3 here"):
-        train_in(tmp_path / "fewer", pool, sampler=fewer, **reuse)
+        train_in(tmp_path / "fewer", pool, sampler=fewer, reuse_mcmc=str(other))
 
-    given = []
-    during_steps(monkeypatch, lambda _, walkers, __: given.extend(walkers))
-    train_in(tmp_path / "run", pool, **reuse)
-    assert len(given) == 2 and None not in given
-    assert np.all(energies(tmp_path / "run") != energies(uninterrupted)[:2])
+
+def test_a_run_in_a_new_folder_names_what_differs_from_the_last(tmp_path, pool, caplog):
+    train_in(tmp_path / "first", pool, steps=1)
+    shutil.copytree(tmp_path / "first/state", tmp_path / "second/earlier")
+    train_in(tmp_path / "second", pool, steps=1, batch=2)
+    assert "starts from step 0: train.batch was 1 and is now 2" in caplog.text
+    assert "earlier, at step 1" in caplog.text
+
+
+def test_a_setting_of_another_optimiser_is_reported_and_changes_nothing(
+    tmp_path, pool, uninterrupted, caplog
+):
+    train_in(tmp_path, pool, steps=10)
+    train_in(tmp_path, pool, optimizer={"name": "muon", "damping": 7})
+    assert "train.optimizer.damping is ignored: muon does not use it" in caplog.text
+    assert results(tmp_path) == results(uninterrupted)
+
+
+def test_bfloat16_resumes_from_its_master_copy_bit_for_bit(tmp_path, pool):
+    settings = {"optimizer": {"name": "adan", "parameter_type": "bfloat16"}, "devices": 3}
+    whole = train_in(tmp_path / "whole", pool, batch=2, **settings)
+    train_in(tmp_path / "halves", pool, steps=10, batch=2, **settings)
+    assert results(train_in(tmp_path / "halves", pool, batch=2, **settings)) == results(whole)
+
+
+def test_systems_drawn_on_the_fly_park_no_walkers(tmp_path):
+    pool = make_pool(tmp_path / "pool", on_the_fly=True)
+    whole = train_in(tmp_path / "whole", pool, steps=6)
+    train_in(tmp_path / "halves", pool, steps=3)
+    assert results(train_in(tmp_path / "halves", pool, steps=6)) == results(whole)
+    assert len({row["system"] for row in rows_of(whole)}) == 6
+    assert not list((whole / "state").glob("walkers/*"))
+
+
+def test_a_tag_stays_text_in_the_metrics_through_a_resume(tmp_path):
+    system = dataclasses.replace(random_system(3, np.random.default_rng(0)), tag='=1+1,"é"')
+    write_pool(tmp_path / "pool", PoolSettings(size=0), seed=0, included=[system])
+    for steps in 1, 2:
+        train_in(tmp_path, tmp_path / "pool", steps=steps)
+    assert [row["system"] for row in rows_of(tmp_path)] == ["'" + system.tag] * 2
 
 
 def test_slurms_environment_gives_the_first_node_and_a_port_of_the_step(monkeypatch):

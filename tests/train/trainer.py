@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from hzlib.errors import HzlibError
 from hzlib.stages.train import train
 from hzlib.store.models import load_model
 from hzlib.store.pool import write_pool
+from hzlib.train.step import Stepper
 from tests.optim.problem import flat
 from tests.train.tiny import MODEL, ROUTER, SAMPLER
+from tests.train.toy import ToyStepper
 
 POOL = {"size": 5, "shard_size": 3, "min_sites": 3, "max_sites": 4}
 TRAIN = {"steps": 20, "checkpoint_every": 3, "devices": 1, "optimizer": {"name": "muon"}}
@@ -32,10 +35,12 @@ def make_pool(folder, **changes):
     return folder
 
 
-def train_in(folder, pool, *, model=MODEL, router=ROUTER, sampler=SAMPLER, **changes):
+def train_in(folder, pool, *, real=False, burn_in=None, model=MODEL, sampler=SAMPLER, **changes):
+    """The whole stage, with the toy step unless the `real` one is asked for."""
     paths = (Path(folder, name) for name in ("state", "model.eqx", "metrics.csv"))
-    settings = {"model": model, "router": router, "sampler": sampler}
-    train(Path(pool), None, *paths, seed=0, train=TrainSettings(**TRAIN | changes), **settings)
+    settings = {"model": model, "router": ROUTER, "sampler": sampler, "seed": 0}
+    with mock.patch("hzlib.stages.train.Stepper", Stepper if real else ToyStepper):
+        train(Path(pool), burn_in, *paths, train=TrainSettings(**TRAIN | changes), **settings)
     return Path(folder)
 
 
