@@ -11,10 +11,15 @@ from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.exact import exact_reference
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.correlations import pair_correlations
+from hzlib.tree.entanglement import contracted_renyi2, swap_renyi2
+from hzlib.tree.observables import observables
+from hzlib.tree.operators import bond_densities
 from hzlib.tree.sampled import best_bit_string, chain_energies
 from hzlib.tree.state import Tree, isometric
 
 _LEAST_BIT_STRINGS = 256
+_LEAST_SWAPS = 4096
 # The sampled energy may lie this many of its errors from the contracted one.
 _LARGEST_DEVIATION = 5.0
 # Energies that differ by less than this, for each site and in the system's scale, are equal.
@@ -35,6 +40,8 @@ def evaluate(
     if system.cut_offset is not None:
         count = max(settings.samples, _LEAST_BIT_STRINGS)
         parts.append(_cuts(system, tree, state.energy, count, bits))
+    if settings.observables or settings.pairs or settings.renyi2:
+        parts.append(_observed(system, tree, settings, swaps))
 
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | describe(system)
     arrays, warnings = {}, [*system.warnings]
@@ -72,7 +79,7 @@ def _solved(system: Hamiltonian, state: RefinedState) -> Result:
         "bond_dimension": state.bond_dimension,
         "seconds": state.seconds,
         "converged": state.converged,
-        "warnings": state.warnings,
+        "warnings": [*state.warnings],
         "method": state.method,
         "shape": state.shape,
     }
@@ -82,6 +89,11 @@ def _solved(system: Hamiltonian, state: RefinedState) -> Result:
         row |= {"energies": list(state.energies), "degeneracy": state.degeneracy}
         if len(state.energies) > 1:
             row["gap"] = state.energies[1] - state.energies[0]
+    if state.degeneracy and state.degeneracy > 1:
+        row["warnings"].append(
+            f"The ground state is degenerate ({state.degeneracy}-fold among the levels found), so "
+            "its observables are not unique: they are those of one state in that space."
+        )
     arrays = {
         "pairs": system.pairs,
         "coupling": system.scale * np.linalg.norm(system.exchange / system.scale, axis=(1, 2)),
@@ -159,6 +171,29 @@ def _cuts(
         "bitstring_cut": system.cut_offset - lowest,
     }
     return Result(row, {"bitstring": bits.astype(np.uint8)})
+
+
+def _observed(
+    system: Hamiltonian, tree: Tree, settings: EvaluateSettings, rng: np.random.Generator
+) -> Result:
+    densities = bond_densities(tree)
+    numbers, arrays = observables(system, tree, densities) if settings.observables else ({}, {})
+    row: dict[str, Any] = {**numbers, "warnings": []}
+    if problem := _missing_site(system, settings, "pairs"):
+        row["warnings"].append(problem)
+    elif settings.pairs:
+        pairs = arrays["chosen/pairs"] = np.array(settings.pairs)
+        arrays["chosen/correlations"] = pair_correlations(tree, densities, pairs)
+    if problem := _missing_site(system, settings, "renyi2"):
+        row["warnings"].append(problem)
+    elif settings.renyi2:
+        entropy = contracted_renyi2(tree, densities, settings.renyi2) or swap_renyi2(
+            tree, settings.renyi2, max(settings.samples, _LEAST_SWAPS), rng
+        )
+        row |= {"renyi2": entropy.value, "renyi2_error": entropy.error}
+        if entropy.value is None:
+            row["warnings"].append(f"`renyi2` is withheld: {entropy.reason}")
+    return Result(row, arrays)
 
 
 def _rounding(system: Hamiltonian) -> float:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Float, Inexact, Int
 from scipy import sparse
 
-from hzlib.tree.state import Children
+from hzlib.tree.state import Children, spans
 
 # Singular values under this fraction of the largest coupling are rounding noise.
 _RANK_TOLERANCE = 1e-14
@@ -31,7 +31,10 @@ class NodeCouplings(NamedTuple):
 
 
 class _Cut(NamedTuple):
-    """The coupling across a cut as basis @ reach. Operator 3i + a is S_i^a."""
+    """The coupling across a cut as basis @ reach, between the operators that take part in it.
+
+    Operators are numbered 3p + a, for S^a on the p-th leaf from the left, and listed in order.
+    """
 
     inside: Int[np.ndarray, " inside"]
     basis: Float[np.ndarray, "inside channels"]
@@ -50,16 +53,21 @@ def stream_couplings(
     children: Children, pairs: Int[np.ndarray, "bonds 2"], exchange: Float[np.ndarray, "bonds 3 3"]
 ) -> Iterator[NodeCouplings]:
     """The same maps one at a time, for a caller that passes over the nodes once."""
-    n_sites = len(children) + 1
-    matrix = coupling_matrix(n_sites, pairs, exchange)
+    n_sites, span = len(children) + 1, spans(children)
+    matrix = coupling_matrix(n_sites, span[pairs, 0], exchange)
     tolerance = _RANK_TOLERANCE * np.abs(exchange).max(initial=0.0)
+    # Each operator's partners lie between these two.
+    extent = np.tile(np.arange(3 * n_sites), (2, 1))
+    rows, columns = matrix.nonzero()
+    np.minimum.at(extent[0], rows, columns)
+    np.maximum.at(extent[1], rows, columns)
     open_cuts: dict[int, _Cut] = {}
-    for node, vertices in enumerate(children.tolist()):
+    for node, vertices in enumerate(children.tolist(), n_sites):
         left, right = (
-            _site_cut(matrix, vertex) if vertex < n_sites else open_cuts.pop(vertex)
+            _site_cut(matrix, span[vertex, 0]) if vertex < n_sites else open_cuts.pop(vertex)
             for vertex in vertices
         )
-        couplings, open_cuts[n_sites + node] = _join(left, right, tolerance)
+        couplings, open_cuts[node] = _join(left, right, 3 * span[node], extent, tolerance)
         yield couplings
 
 
@@ -91,24 +99,29 @@ def _site_cut(matrix: sparse.csr_array, site: int) -> _Cut:
     return _Cut(3 * site + np.arange(3), np.eye(3), outside, reach)
 
 
-def _join(left: _Cut, right: _Cut, tolerance: float) -> tuple[NodeCouplings, _Cut]:
-    _, reached, rows = np.intersect1d(left.outside, right.inside, return_indices=True)
-    across = left.reach[:, reached] @ right.basis[rows]
+def _join(
+    left: _Cut,
+    right: _Cut,
+    span: Int[np.ndarray, " 2"],
+    extent: Int[np.ndarray, "2 operators"],
+    tolerance: float,
+) -> tuple[NodeCouplings, _Cut]:
+    start, stop = span
+    within = [(start <= cut.outside) & (cut.outside < stop) for cut in (left, right)]
+    rows = np.searchsorted(right.inside, left.outside[within[0]])
+    across = left.reach[:, within[0]] @ right.basis[rows]
 
-    inside = np.concatenate([left.inside, right.inside])
-    outside = np.setdiff1d(np.concatenate([left.outside, right.outside]), inside)
-    stacked = np.concatenate([_columns(left, outside), _columns(right, outside)])
+    outside = np.union1d(left.outside[~within[0]], right.outside[~within[1]])
+    stacked = np.zeros((len(left.reach) + len(right.reach), len(outside)))
+    halves = slice(len(left.reach)), slice(len(left.reach), None)
+    for cut, half, closed in zip((left, right), halves, within, strict=True):
+        stacked[half, np.searchsorted(outside, cut.outside[~closed])] = cut.reach[:, ~closed]
     vectors, values, _ = np.linalg.svd(stacked, full_matrices=False)
     kept = vectors[:, values > max(tolerance, 8 * np.finfo(float).eps * values.max(initial=0.0))]
-    from_left, from_right = np.split(kept, [len(left.reach)])
+    from_left, from_right = kept[halves[0]], kept[halves[1]]
+
+    inside = np.concatenate([left.inside, right.inside])
     basis = np.concatenate([left.basis @ from_left, right.basis @ from_right])
-    cut = _Cut(inside, basis, outside, kept.T @ stacked)
+    reaching = (extent[0, inside] < start) | (extent[1, inside] >= stop)
+    cut = _Cut(inside[reaching], basis[reaching], outside, kept.T @ stacked)
     return NodeCouplings(across, from_left, from_right), cut
-
-
-def _columns(cut: _Cut, outside: Int[np.ndarray, " outside"]) -> Float[np.ndarray, "k outside"]:
-    """The cut's reach on the operators `outside`, with zeros where it has none."""
-    _, source, target = np.intersect1d(cut.outside, outside, return_indices=True)
-    reach = np.zeros((len(cut.reach), len(outside)))
-    reach[:, target] = cut.reach[:, source]
-    return reach

@@ -37,19 +37,32 @@ def applied(
 
 
 def lift(
-    operators: Inexact[np.ndarray, "k a a"],
-    bra: Inexact[np.ndarray, "a b out"],
-    ket: Inexact[np.ndarray, "a b out"] | None = None,
+    operators: Inexact[np.ndarray, "k a a"], tensor: Inexact[np.ndarray, "a b out"]
 ) -> Inexact[np.ndarray, "k out out"]:
-    """bra† (X_k ⊗ 1) ket. The ket is the bra unless it is given."""
-    ket = np.ascontiguousarray(bra if ket is None else ket)
-    out = bra.shape[2]
-    adjoint = bra.reshape(-1, out).conj().T
-    lifted = np.empty((len(operators), out, out), np.result_type(operators, bra, ket))
-    for piece in pieces(len(operators), ket.size):
-        images = applied(operators[piece], ket)
+    """T† (X_k ⊗ 1) T."""
+    tensor, out = np.ascontiguousarray(tensor), tensor.shape[2]
+    adjoint = tensor.reshape(-1, out).conj().T
+    lifted = np.empty((len(operators), out, out), np.result_type(operators, tensor))
+    for piece in pieces(len(operators), tensor.size):
+        images = applied(operators[piece], tensor)
         np.matmul(adjoint, images.reshape(len(images), -1, out), out=lifted[piece])
     return lifted
+
+
+def partners(
+    operators: Inexact[np.ndarray, "k b b"],
+    tensor: Inexact[np.ndarray, "a b out"],
+    density: Inexact[np.ndarray, "out out"],
+) -> Inexact[np.ndarray, "k a*a"]:
+    """E_k with ⟨X† ⊗ Y_k⟩ = Σ conj(X) E_k for every X on the left, under the node's density."""
+    a = len(tensor)
+    weighted = np.ascontiguousarray(_weighted(tensor, density).swapaxes(0, 1))
+    adjoint = tensor.reshape(a, -1).conj().T
+    result = np.empty((len(operators), a * a), np.result_type(operators, weighted))
+    for piece in pieces(len(operators), tensor.size):
+        images = applied(operators[piece], weighted).swapaxes(1, 2)
+        result[piece] = (images.reshape(-1, len(adjoint)) @ adjoint).reshape(-1, a * a)
+    return result
 
 
 def bond_densities(tree: Tree) -> list[Inexact[np.ndarray, "size size"]]:
@@ -57,14 +70,14 @@ def bond_densities(tree: Tree) -> list[Inexact[np.ndarray, "size size"]]:
     densities = [np.outer(tree.top, tree.top.conj())] * (2 * tree.n_sites - 1)
     for node in reversed(range(len(tree.tensors))):
         tensor = tree.tensors[node]
-        weighted = weigh(tensor, densities[tree.n_sites + node])
+        weighted = _weighted(tensor, densities[tree.n_sites + node])
         left, right = tree.children[node]
         densities[left] = np.tensordot(weighted, tensor.conj(), ([1, 2], [1, 2]))
         densities[right] = np.tensordot(weighted, tensor.conj(), ([0, 2], [0, 2]))
     return densities
 
 
-def weigh(
+def _weighted(
     tensor: Inexact[np.ndarray, "a b out"], matrix: Inexact[np.ndarray, "out new"]
 ) -> Inexact[np.ndarray, "a b new"]:
     """T @ matrix, as one product."""

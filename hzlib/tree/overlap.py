@@ -1,10 +1,11 @@
 """The overlap of two trees."""
 
+import math
+
 import numpy as np
-from jaxtyping import Inexact
 
 from hzlib.errors import HzlibError
-from hzlib.tree.state import Tree, isometric
+from hzlib.tree.state import Tree, isometric, written_out
 
 _MAX_DENSE_SITES = 24
 
@@ -25,7 +26,7 @@ def overlap(bra: Tree, ket: Tree) -> complex:
         (left, first), (right, second) = (open_vertices.pop(vertex) for vertex in pair)
         twin = nodes.get(frozenset((left, right)))
         if twin is None:
-            return complex(np.vdot(_written_out(bra), _written_out(ket)))
+            return _dense_overlap(bra, ket)
         tensor = (
             ket.tensors[twin] if ket.children[twin, 0] == left else ket.tensors[twin].swapaxes(0, 1)
         )
@@ -35,17 +36,16 @@ def overlap(bra: Tree, ket: Tree) -> complex:
     return complex(np.vdot(bra.top, open_vertices.popitem()[1][1] @ ket.top))
 
 
-def _written_out(tree: Tree) -> Inexact[np.ndarray, "..."]:
-    """The state with an axis for each site."""
-    if tree.n_sites > _MAX_DENSE_SITES:
+def fidelity_susceptibility(first: Tree, second: Tree, step: float) -> float:
+    """−2 ln |⟨first|second⟩| / step², for ground states a `step` apart in some parameter."""
+    fidelity = min(abs(overlap(first, second)), 1.0)
+    return 2 * abs(math.log(fidelity)) / step**2 if fidelity else math.inf
+
+
+def _dense_overlap(bra: Tree, ket: Tree) -> complex:
+    if bra.n_sites > _MAX_DENSE_SITES:
         raise HzlibError(
-            f"The two trees group their sites differently, and above {_MAX_DENSE_SITES} sites their "
-            "overlap cannot be contracted. Start one solve from the other's state."
+            f"The two trees group their sites differently, and above {_MAX_DENSE_SITES} sites "
+            "their overlap cannot be contracted. Start one solve from the other's state."
         )
-    # Going down from the root, the array never exceeds the state's own size by much.
-    state, axes = tree.top, [2 * tree.n_sites - 2]
-    for node in reversed(range(len(tree.tensors))):
-        axis = axes.index(tree.n_sites + node)
-        state = np.tensordot(state, tree.tensors[node], (axis, 2))
-        axes = axes[:axis] + axes[axis + 1 :] + tree.children[node].tolist()
-    return state.transpose(np.argsort(axes))
+    return complex(np.vdot(written_out(bra), written_out(ket)))

@@ -5,6 +5,7 @@ follows the number of stages, whatever the tree's size or depth.
 """
 
 import heapq
+import itertools
 import math
 from collections import defaultdict
 from typing import NamedTuple
@@ -100,7 +101,11 @@ def _joined(levels: list[tuple[list[int], Shape]], padding: float) -> list[tuple
                 continue
         groups.append((list(nodes), shape))
         useful, width = len(nodes) * _cost(shape), len(nodes)
-    return groups
+    # Bonds that alternate along a chain give many groups of one shape, which join for nothing.
+    return [
+        ([node for nodes, _ in run for node in nodes], shape)
+        for shape, run in itertools.groupby(groups, key=lambda group: group[1])
+    ]
 
 
 def _steps(children: Children, nodes: list[int], shape: Shape) -> Int[np.ndarray, "steps width"]:

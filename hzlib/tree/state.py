@@ -56,6 +56,17 @@ def isometric(tree: Tree) -> Tree:
     return Tree(tree.children, tuple(tensors), top / np.linalg.norm(top))
 
 
+def written_out(tree: Tree) -> Inexact[np.ndarray, "..."]:
+    """The state with an axis for each site."""
+    # Going down from the root, the array never exceeds the state's own size by much.
+    state, axes = tree.top, [2 * tree.n_sites - 2]
+    for node in reversed(range(len(tree.tensors))):
+        axis = axes.index(tree.n_sites + node)
+        state = np.tensordot(state, tree.tensors[node], (axis, 2))
+        axes = axes[:axis] + axes[axis + 1 :] + tree.children[node].tolist()
+    return state.transpose(np.argsort(axes))
+
+
 def chain_shape(order: Sequence[int] | Int[np.ndarray, " sites"]) -> Children:
     """The shape of a matrix product state: sites join one at a time."""
     sites = np.asarray(order, np.int64)
@@ -89,6 +100,15 @@ def subtree_sizes(children: Children) -> Int[np.ndarray, " vertices"]:
     for left, right in children.tolist():
         sizes.append(sizes[left] + sizes[right])
     return np.array(sizes)
+
+
+def spans(children: Children) -> Int[np.ndarray, "vertices 2"]:
+    """With the leaves read from left to right, where each vertex's sites start and stop."""
+    n_sites, sizes = len(children) + 1, subtree_sizes(children).tolist()
+    starts = [0] * len(sizes)
+    for node, (left, right) in reversed(list(enumerate(children.tolist(), n_sites))):
+        starts[left], starts[right] = starts[node], starts[node] + sizes[left]
+    return np.column_stack([starts, np.add(starts, sizes)])
 
 
 def depth_first_nodes(children: Children) -> list[int]:
