@@ -84,9 +84,9 @@ def exchange_of(
         name = next(name for name in diagonal if not filled[name][row])
         raise BadInput(f"{name} is missing. Give it, as 0 if there is no such term.", place(row))
 
-    only_dm = given.keys() <= _DM.keys()
-    missing = ~np.any([count(filled, form) for form in _FORMS], axis=0)
-    missing &= count(filled if only_dm else nonzero, _DM) == 0
+    # Where some bonds have a J, a D does not excuse a bond that has none.
+    needed = [_DM] if given.keys() <= _DM.keys() else _FORMS
+    missing = ~np.any([count(filled, form) for form in needed], axis=0)
     notes = ["D enters as D·(S_i × S_j), with i and j as listed"] * bool(given.keys() & _DM.keys())
     if missing.any():
         if default is None:
@@ -95,7 +95,7 @@ def exchange_of(
                 "one, or pass --default-weight 1 (in a config: `default_weight: 1`).",
                 place(int(missing.argmax())),
             )
-        exchange[missing] = default * np.eye(3)
+        exchange[missing] += default * np.eye(3)
         notes.append(f"{missing.sum()} bonds have no weight and take J = {default:g}")
     return exchange, notes
 

@@ -33,10 +33,13 @@ def site_labels(labels: Sequence[Any]) -> tuple[Any, ...] | None:
 
 def in_label_order(system: Hamiltonian) -> Hamiltonian:
     """Sites with whole numbers for labels, in ascending order; other sites stay as listed."""
-    if system.nodes is None or set(map(type, system.nodes)) != {int}:
+    if system.nodes is None:
         return system
-    order = sorted(range(system.n_sites), key=system.nodes.__getitem__)
-    system = system.relabelled(np.array(order))
+    try:
+        numbers = [values.integer(node) for node in system.nodes]
+    except BadInput:
+        return system
+    system = system.relabelled(np.argsort(numbers, kind="stable"))
     return dataclasses.replace(system, nodes=site_labels(system.nodes or ()))
 
 

@@ -13,6 +13,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, quoted
 
 _YAML = re.compile(r"\s*(?:- |---|[^\s,;:]+\s*:(?:\s|$))")
+_NATIVE_YAML = re.compile(r"[\s-]*(?:exchange|systems)\s*:\s*(?:[\[#&]|$)")
 
 
 def read_content(data: bytes, options: ReadOptions) -> Iterator[Hamiltonian]:
@@ -25,6 +26,9 @@ def read_text(text: str, options: ReadOptions) -> Iterator[Hamiltonian]:
     if graphml.is_graphml(text):
         return graphml.read_graphml(text, options)
     head = rows.head(text)
+    # Settled first, since labels and metadata can look like a header or a term.
+    if any(_NATIVE_YAML.match(line.text) for line in head):
+        return read_all(read_documents(text), options)
     first_term = openfermion.first_term(head)
     if starts_like_json(text) and first_term is None:
         try:

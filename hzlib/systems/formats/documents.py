@@ -86,7 +86,8 @@ def _json_values(text: str, position: int) -> Iterator[tuple[int, Any]]:
             with within(f"line {line}"):
                 value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise Malformed(
+            # No other reading can mend a file that stops early.
+            raise (BadInput if error.pos >= len(text.rstrip()) else Malformed)(
                 f"this is not valid JSON ({error.msg}). Correct it; was the file cut short?",
                 f"line {error.lineno}, column {error.colno}",
             ) from None
@@ -127,7 +128,7 @@ class _Collection:
         own: dict[Any, Any] = {}
         merged: dict[Any, Any] = {}
         for key, value in zip(self.items[::2], self.items[1::2], strict=True):
-            if isinstance(key, list | dict) or '"' in str(key):
+            if isinstance(key, list | dict):
                 raise Malformed(f"{quoted(key)} cannot be a key. Check the commas and quotes.")
             if key in own:
                 raise _repeated_key(key)
@@ -156,6 +157,8 @@ def _yaml_values(text: str) -> Iterator[tuple[int, Any]]:
                 raise BadInput(f"the tag {quoted(event.tag)} is not read. Write plain values.")
             if isinstance(event, yaml.ScalarEvent):
                 value, size, height = _scalar(event), 1, 0
+                if not event.style and '"' in event.value and stack and stack[-1].event.flow_style:
+                    raise Malformed(f"{quoted(value)} has a stray quote. Is a comma missing?")
             elif isinstance(event, yaml.CollectionStartEvent):
                 stack.append(_Collection(event))
                 limits.check(len(stack), limits.NESTING, "levels of nesting")
@@ -187,6 +190,9 @@ def _yaml_values(text: str) -> Iterator[tuple[int, Any]]:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or getattr(error, "reason", "")
         place = f"line {mark.line + 1 if mark else line}"
+        if "nesting" in problem:  # Recent versions of the scanner look ahead and stop first.
+            with within(place):
+                limits.check(limits.NESTING + 1, limits.NESTING, "levels of nesting")
         raise Malformed(f"this is not valid YAML ({problem}). Correct it.", place) from None
     except BadInput as error:
         raise type(error)(*error.args, f"line {line}") from None

@@ -21,9 +21,9 @@ def first_term(head: Sequence[rows.Line]) -> rows.Line | None:
     for line in head:
         if "[" in line.text and not line.is_comment and (match := _FIRST_TERM.match(line.text)):
             coefficient, factors = match[1].strip(), match[2].lower()
-            # `[]` and `[0]` alone are JSON, and `key: []` is YAML.
-            is_term = re.search(r"\d", coefficient) or re.search(r"[xyz^]", factors)
-            if is_term and not coefficient.endswith(":"):
+            # `[]` alone is JSON, `key: []` is YAML, and `Table1 [3]` is a title.
+            is_constant = re.search(r"\d", coefficient) and not re.search(r"\d", factors)
+            if (is_constant or re.search(r"[xyz^]", factors)) and not coefficient.endswith(":"):
                 return line
     return None
 
