@@ -55,10 +55,26 @@ def _tapped_forward(y: Array, x: Array, taps: Taps) -> tuple[Array, Array]:
 
 
 def _tapped_backward(x: Array, cotangent: Array) -> tuple[Array, None, Taps]:
+    return cotangent, None, _row_sums(x, cotangent)
+
+
+@jax.custom_batching.custom_vmap
+def _row_sums(x: Array, cotangent: Array) -> Taps:
     outputs = cotangent.reshape(-1, cotangent.shape[-1]).astype(jnp.float32)
     used = jnp.any(outputs != 0, axis=1, keepdims=True).astype(jnp.float32)
     inputs = jnp.concatenate([x.reshape(-1, x.shape[-1]).astype(jnp.float32) * used, used], axis=1)
-    return cotangent, None, Taps(inputs.T @ inputs, outputs.T @ outputs, used.sum())
+    return Taps(inputs.T @ inputs, outputs.T @ outputs, used.sum())
+
+
+@_row_sums.def_vmap
+def _mapped_row_sums(size: int, mapped: list[bool], *arrays: Array) -> tuple[Taps, Taps]:
+    """Mapped calls share their taps, so only their total counts: one product, not one for each."""
+    whole = (
+        x if is_mapped else jnp.broadcast_to(x, (size, *x.shape))
+        for x, is_mapped in zip(arrays, mapped, strict=True)
+    )
+    parts = jax.tree.map(lambda x: jnp.broadcast_to(x / size, (size, *x.shape)), _row_sums(*whole))
+    return parts, jax.tree.map(lambda _: True, parts)
 
 
 _tapped.defvjp(_tapped_forward, _tapped_backward)
