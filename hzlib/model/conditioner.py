@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Complex, Float, Int, PRNGKeyArray
 
 from hzlib.model.dense import Dense, normalised
-from hzlib.tree.arithmetic import matmul
+from hzlib.tree.arithmetic import fit, matmul
 from hzlib.tree.blocks import Blocks, pair_hamiltonian, project, site_blocks
 from hzlib.tree.terms import Terms
 
@@ -112,21 +112,33 @@ class Conditioner(eqx.Module):
 
 def _mean_fields(terms: Terms) -> list[Float[Array, "children channels"]]:
     """For each level, the field on each child's channels from up spins outside its parent."""
-    spins = [jnp.zeros_like(terms.field).at[:, 2].set(0.5)]
-    for couplings in terms.couplings[:-1]:
-        spins.append(couplings.onward(spins[-1][::2], spins[-1][1::2]))
-    fields = [jnp.zeros_like(spins[-1])]
-    for level in range(len(spins) - 1, 0, -1):
-        across, below = terms.couplings[level].across, terms.couplings[level - 1]
-        from_sibling = [
-            jnp.einsum("nkl,nl->nk", across, spins[level][1::2]),
-            jnp.einsum("nkl,nk->nl", across, spins[level][::2]),
-        ]
-        felt = fields[0] + jnp.stack(from_sibling, axis=1).reshape(fields[0].shape)
-        if below.outward is not None:
-            felt = jnp.einsum("nmk,nm->nk", below.outward, felt)
-        fields.insert(0, felt.reshape(spins[level - 1].shape))
-    return fields
+
+    def resized(vectors: Array, channels: int) -> Array:
+        # Compressed couplings pad the left, the right and the parent's channels differently.
+        return fit(vectors, (len(vectors), channels))
+
+    spins, pairs = jnp.zeros_like(terms.field).at[:, 2].set(0.5), []
+    for couplings in terms.couplings:
+        left, right = map(resized, (spins[::2], spins[1::2]), couplings.across.shape[1:])
+        pairs.append((left, right, spins.shape[1]))
+        spins = couplings.onward(left, right)
+
+    felt, fields = jnp.zeros_like(spins), []
+    for couplings, (left, right, channels) in zip(terms.couplings[::-1], pairs[::-1], strict=True):
+        if couplings.outward is not None:
+            felt = jnp.einsum("nmk,nm->nk", couplings.outward, felt)
+        outside = jnp.split(felt, [left.shape[1]], axis=1)
+        inside = (
+            jnp.einsum("nkl,nl->nk", couplings.across, right),
+            jnp.einsum("nkl,nk->nl", couplings.across, left),
+        )
+        field, from_sibling = (
+            jnp.stack([resized(half, channels) for half in halves], axis=1).reshape(-1, channels)
+            for halves in (outside, inside)
+        )
+        fields.append(field)
+        felt = field + from_sibling
+    return fields[::-1]
 
 
 def _environment(

@@ -73,8 +73,11 @@ def test_rescaling_the_hamiltonian_leaves_the_tree_as_it_is(network):
     assert abs(np.vdot(*vectors)) == pytest.approx(1, abs=1e-6)
 
 
-def test_compressed_couplings_give_the_same_tree_as_dense_ones(network, monkeypatch):
-    system = random_system(7, np.random.default_rng(4), density=0.4)
+@pytest.mark.parametrize(("n_sites", "density"), [(7, 0.4), (5, 1.0)])
+def test_compressed_couplings_give_the_same_tree_as_dense_ones(
+    network, monkeypatch, n_sites, density
+):
+    system = random_system(n_sites, np.random.default_rng(4), density)
     dense = dense_vector(emit_tree(network, system))
     monkeypatch.setattr(emit, "_DENSE_UP_TO", 0)
     compressed = dense_vector(emit_tree(network, system))
