@@ -14,7 +14,7 @@ systems:
 pool:
   size: 24
   shard_size: 24
-  min_sites: 6
+  min_sites: 9 # with max_sites, one padded size: each takes half a minute to compile
   max_sites: 16
   include:
     - config/systems/varbench.yaml
