@@ -26,6 +26,10 @@ def with_row(matrix: Array, index: int | slice, row: Array) -> Array:
     return matrix.at[index].set(row)
 
 
+def single(array: Array) -> Array:
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
+
+
 def rounded(size: int, xp: Namespace) -> int:
     """`size` itself for NumPy. JAX compiles for each shape, so it gets 2ᵏ or 3·2ᵏ, rounded up."""
     if xp is np or size <= 4:

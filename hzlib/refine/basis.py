@@ -6,7 +6,7 @@ import numpy as np
 
 from hzlib.refine.backend import Array, namespace, noise
 from hzlib.refine.operators import transformed
-from hzlib.tree.state import Children, Tree, subtree_sizes
+from hzlib.tree.state import Tree
 
 # Weights come from a Gram matrix, which resolves nothing smaller.
 SMALLEST_WEIGHT = 1e-14
@@ -107,17 +107,3 @@ def in_sector(tree: Tree, ups: int) -> tuple[Tree, list[np.ndarray]] | None:
         charges.append(found.charges[:count])
         maps.append(basis.conj().T @ matrix / found.weights[0] ** 0.5)
     return Tree(tree.children, tuple(tensors), np.ones(1)), charges
-
-
-def random_sector_tree(children: Children, ups: int, rng: np.random.Generator) -> Tree:
-    """A random state with `ups` up spins: one state on each bond for each charge near its mean."""
-    n_sites, sizes = len(children) + 1, subtree_sizes(children).tolist()
-    charges, tensors = [np.array([1, 0])] * n_sites, []
-    for node, (left, right) in enumerate(children.tolist(), n_sites):
-        rows = joint_charges(charges[left], charges[right], ups, n_sites - sizes[node])
-        possible = np.unique(rows[rows != IMPOSSIBLE])
-        charges.append(possible[np.abs(possible - ups * sizes[node] / n_sites) < 3])
-        matrix = rng.normal(size=(len(rows), 1)) * (rows[:, None] == charges[node])
-        matrix /= np.linalg.norm(matrix, axis=0)
-        tensors.append(matrix.reshape(len(charges[left]), len(charges[right]), -1))
-    return Tree(children, tuple(tensors), np.ones(1))

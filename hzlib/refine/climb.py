@@ -1,7 +1,6 @@
 """One contestant's ascent: a tree of one shape that improves while its χ rises."""
 
 import dataclasses
-import time
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -21,7 +20,8 @@ from hzlib.refine.sweep import Allowance, Sweeper, Tally
 from hzlib.tree.state import Tree, isometric
 
 FIRST_BOND = 8
-GOAL = 2e-9
+PRICE = 0.01
+GOAL = 5e-9
 """The estimated relative error at which refinement stops."""
 TRUSTED = 1e-7
 """The estimated relative error under which a state counts as converged."""
@@ -71,6 +71,8 @@ class Climb(ABC):
         if self.sweeper.bond_dimension > self.limit:
             self.sweeper.trim(self.limit)
         self.cap = self.sweeper.bond_dimension
+        self._gain = self._truncated = np.inf
+        self._settling = False  # at the largest χ, once new directions no longer help
         self._pace = 1.0  # seconds for a unit of work
         self.value, self._best = self.sweeper.value, dict(self.sweeper.tensors)
         self._record(tree.bond_dimension if self.cap <= 2 else self.cap)
@@ -98,10 +100,10 @@ class Climb(ABC):
             self.stopped = "time"
             return
         self.cap = self._next_cap()
-        began, work = time.monotonic(), self.work
+        began, work = self.terms.clock.elapsed, self.work
         with threads_for(self._work_at(self.cap) < 5e-3 * self.problem.n_sites):
             self._round()
-        self._pace = (time.monotonic() - began) / max(self.work - work, 1e-3)
+        self._pace = (self.terms.clock.elapsed - began) / max(self.work - work, 1e-3)
         self.rounds += 1
         if not self.stopped and self.rounds == self.terms.settings.max_sweeps:
             self.stopped = "sweeps"
@@ -153,6 +155,27 @@ class Climb(ABC):
     def _out_of_time(self, work: float = 0.0) -> bool:
         return self.terms.clock.left <= 0.7 * work * self._pace
 
+    @property
+    def goal(self) -> float:
+        """The error at which to stop. While rounds are cheap, more digits are worth having."""
+        return GOAL * self.magnitude * float(np.clip(self.work / 4, 0.02, 1))
+
+    def _judge(self, gain: float, discarded: float) -> None:
+        """Estimate the error from the last gains, which fall geometrically, and the lost weight."""
+        gain = abs(gain)
+        ratio = np.clip(gain / max(self._gain, 1e-300), 0.25, 0.95)
+        unsettled = gain * ratio / (1 - ratio) if self.rounds else np.inf
+        # Once settling, no weight is lost, although the bonds are as tight as before.
+        if not self._settling:
+            self._truncated = _COST_OF_WEIGHT * discarded
+        self.error, self._gain = max(unsettled, self._truncated), gain
+        if self.error <= self.goal:
+            self.stopped = "goal"
+        elif self._settling and unsettled <= max(self.goal, 1e-4 * self.error):
+            self.stopped = "bond"
+        elif self.cap == self.limit and gain < 0.01 * self._truncated:
+            self._settling = True
+
 
 class OutsideSector(Exception):
     """A start has no part in the sector of S_z."""
@@ -161,8 +184,7 @@ class OutsideSector(Exception):
 class SweepClimb(Climb):
     """A round is one sweep."""
 
-    _gain = np.inf
-    _settling = False  # at the largest χ, once new directions no longer help
+    _price = 0.0
 
     @property
     def _can_be_exact(self) -> bool:
@@ -176,23 +198,29 @@ class SweepClimb(Climb):
 
     def _round(self) -> None:
         sweeper, before, work = self.sweeper, self.sweeper.value, self.sweeper.work
-        goal = GOAL * self.magnitude
         fill = self._can_be_exact and self.cap == self.limit
-        allowance = Allowance(self.cap, explore=not self._settling, fill=fill)
-        tally = sweeper.sweep(allowance, 0.01 * goal**0.5 / self.problem.n_sites, self._out_of_time)
-        if not tally.finished:
-            self.stopped = "time"
-        elif sweeper.complete:
+        price = 0.0 if self._can_be_exact or self.cap == self.limit else self._price
+        allowance = Allowance(self.cap, price, explore=not self._settling, fill=fill)
+        tolerance = 0.01 * self.goal**0.5
+        tally = sweeper.sweep(allowance, tolerance / self.problem.n_sites, self._out_of_time)
+        self._price = PRICE * (tally.price or price)
+        if tally.finished and sweeper.complete:
             self._solve_exactly()
-        else:
+        elif tally.finished:
             # The middle node alone can turn the state as a whole, so it gets more steps.
-            sweeper.optimise(4, 0.01 * goal**0.5, out_of_time=self._out_of_time)
-            self._judge(before - sweeper.value, tally, goal)
+            sweeper.optimise(4, tolerance, out_of_time=self._out_of_time)
+            self._judge(before - sweeper.recount(), tally.discarded)
+            if self.stopped == "goal":
+                self._probe(tolerance)
+        else:
+            self.stopped = "time"
+            sweeper.recount()
         self.work += sweeper.work - work
         self._keep_if_best()
 
     def _solve_exactly(self) -> None:
         """Nothing is truncated, so the middle node's lowest eigenvector is the answer."""
+        self.sweeper.recount()
         if self.given or self.sweeper.residual() < 1e-5:
             self.sweeper.optimise(300, 1e-8, out_of_time=self._out_of_time)
             self._keep_if_best()
@@ -200,27 +228,9 @@ class SweepClimb(Climb):
         if self.sweeper.optimise(3000, 1e-8, shake=0.3, out_of_time=self._out_of_time):
             self.error, self.stopped = 0.0, "goal"
 
-    def _judge(self, gain: float, tally: Tally, goal: float) -> None:
-        """Estimate the error from the last gains, which fall geometrically, and the lost weight."""
-        gain = abs(gain)
-        ratio = np.clip(gain / max(self._gain, 1e-300), 0.25, 0.95)
-        unsettled = gain * ratio / (1 - ratio) if self.rounds else np.inf
-        truncated = _COST_OF_WEIGHT * tally.discarded
-        # Without exploring, no weight is lost, although the bonds are as tight as before.
-        self.error = max(unsettled, truncated, self.error if self._settling else 0.0)
-        self._gain = gain
-        if self.error <= goal:
-            self._probe(goal)
-        elif self._settling:
-            self.stopped = "bond" if unsettled <= max(goal, 1e-4 * self.error) else ""
-        elif self.cap == self.limit and truncated > goal:
-            self._settling = self.history[-1].value - self.sweeper.value < 0.01 * truncated
-
-    def _probe(self, goal: float) -> None:
+    def _probe(self, tolerance: float) -> None:
         """Look for a lower state that the bases hold but small steps do not reach."""
         self._keep_if_best()
-        self.sweeper.optimise(60, 0.01 * goal**0.5, shake=0.3, out_of_time=self._out_of_time)
-        if (gain := self.value - self.sweeper.value) > goal:
-            self.error = gain
-        else:
-            self.stopped = "goal"
+        self.sweeper.optimise(60, tolerance, shake=0.3, out_of_time=self._out_of_time)
+        if (gain := self.value - self.sweeper.value) > self.goal:
+            self.error, self.stopped = gain, ""

@@ -4,6 +4,7 @@ Work is in seconds of one nominal core. Races are judged by it, so that no clock
 """
 
 from bisect import bisect_right
+from functools import lru_cache
 
 import numpy as np
 
@@ -22,6 +23,11 @@ def action_cost(legs: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     entries = legs.prod(axis=-1, keepdims=True)
     sums = legs.sum(axis=-1, keepdims=True) - legs
     return (entries * np.minimum(entries / legs, (ranks + 0.5) * sums)).sum(axis=-1)
+
+
+@lru_cache(maxsize=4096)
+def node_cost(shape: tuple[int, ...], ranks: tuple[int, ...]) -> float:
+    return float(action_cost(np.array(shape, float), np.array(ranks)))
 
 
 def step_work(multiply_adds: float, is_complex: bool, steps: float = 1) -> float:

@@ -22,6 +22,7 @@ class Eigenpair(NamedTuple):
 
 def lowest_eigenpair(
     apply: Callable[[Array], Array],
+    apply_roughly: Callable[[Array], Array],
     vector: Array,
     diagonal: Array,
     actions: int,
@@ -30,7 +31,7 @@ def lowest_eigenpair(
 ) -> Eigenpair:
     """Improve `vector` until ‖Hv − Ev‖ ≤ `tolerance`, with at most `actions` applications of H.
 
-    The value is always the returned vector's own ⟨H⟩, and never above the given vector's.
+    Corrections go through `apply_roughly`, whose error enters the value times their squared size.
     """
     xp = namespace(vector)
     room = min(actions, BASIS)
@@ -38,10 +39,10 @@ def lowest_eigenpair(
     small = np.zeros((room, room), vector.dtype)
     direction, size, converged = vector / _norm(vector), 0, False
     for used in range(1, actions + 1):
-        image = apply(direction)
+        image = apply(direction) if used == 1 else apply_roughly(direction)
         basis, images = with_row(basis, size, direction), with_row(images, size, image)
         size += 1
-        small[size - 1, :size] = basis[:size] @ image.conj()
+        small[size - 1, :size] = images[:size] @ direction.conj()
         values, vectors = np.linalg.eigh(small[:size, :size])
         value, weights = float(values[0]), xp.asarray(vectors[:, 0])
         vector = weights @ basis[:size]

@@ -75,10 +75,10 @@ class Layout:
         return max(self.states_beyond(vertex, self.home) for vertex in self.neighbours[self.home])
 
     @cached_property
-    def ranks(self) -> dict[int, np.ndarray]:
+    def ranks(self) -> dict[int, tuple[int, ...]]:
         """For each node and leg, the rank of the couplings between the two other legs."""
         return {
-            node: np.array([len(links[pair].strength) for pair in OTHER_LEGS])
+            node: tuple(len(links[pair].strength) for pair in OTHER_LEGS)
             for node, links in self.links.items()
         }
 

@@ -1,11 +1,12 @@
 """The Hamiltonian in the bases of a node's three legs: its action, and its projection on a bond."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hzlib.refine.backend import Array, namespace
+from hzlib.refine.backend import Array, namespace, single
 from hzlib.refine.layout import OTHER_LEGS, Link
 
 # Intermediate arrays of about this many entries stay in a CPU's cache.
@@ -61,9 +62,9 @@ def pair_operator(
         firsts, seconds = [first], [second]
         if own_first is not None:
             firsts.append(own_first[None])
-            seconds.append(xp.eye(y)[None])
+            seconds.append(xp.eye(y, dtype=first.dtype)[None])
         if own_second is not None:
-            firsts.append(xp.eye(x)[None])
+            firsts.append(xp.eye(x, dtype=first.dtype)[None])
             seconds.append(own_second[None])
         dense = xp.concatenate(firsts).reshape(-1, x * x).T @ xp.concatenate(seconds).reshape(
             -1, y * y
@@ -98,12 +99,22 @@ class LocalHamiltonian:
     ) -> None:
         self.order = a, b, c = sorted(range(3), key=lambda leg: len(blocks[leg].energy))
         self.shape = tuple(len(blocks[leg].energy) for leg in self.order)
-        self._own = own = [blocks[leg].energy for leg in self.order]
+        self._own = [blocks[leg].energy for leg in self.order]
         self._terms = [
             (sides[i, j] * links[i, j].strength[:, None, None], sides[j, i])
             for i, j in ((a, b), (a, c), (b, c))
         ]
-        ab, ac, bc = self._terms
+        self._prepare(uses)
+
+    def in_single_precision(self, uses: int) -> "LocalHamiltonian":
+        rough = copy.copy(self)
+        rough._own = [single(own) for own in self._own]
+        rough._terms = [(single(first), single(second)) for first, second in self._terms]
+        rough._prepare(uses)
+        return rough
+
+    def _prepare(self, uses: int) -> None:
+        own, (ab, ac, bc) = self._own, self._terms
         self._ab = pair_operator(*ab, own[0], own[1], uses * self.shape[2])
         self._ac = pair_operator(*ac, None, own[2], uses * self.shape[1])
         self._bc = pair_operator(*bc, None, None, uses * self.shape[0]) if len(bc[0]) else None
@@ -115,12 +126,12 @@ class LocalHamiltonian:
         return vector.reshape(self.shape).transpose([self.order.index(leg) for leg in range(3)])
 
     def __call__(self, vector: Array) -> Array:
-        tensor = vector.reshape(self.shape)
+        tensor = vector.reshape(self.shape).astype(self._own[0].dtype, copy=False)
         out = self._ac(tensor.transpose(1, 0, 2)).transpose(1, 0, 2)
         out = out + self._ab(tensor.transpose(2, 0, 1)).transpose(1, 2, 0)
         if self._bc is not None:
             out += self._bc(tensor)
-        return out.reshape(-1)
+        return out.reshape(-1).astype(vector.dtype, copy=False)
 
     def diagonal(self) -> Array:
         ab, ac, bc = (

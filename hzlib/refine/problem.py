@@ -31,11 +31,6 @@ class Problem:
         return self.system.n_sites
 
     @property
-    def sector_is_asked(self) -> bool:
-        """Whether `ups` is the user's choice, and not a guess at the ground state's."""
-        return self.source.sz is not None
-
-    @property
     def spin(self) -> Inexact[np.ndarray, "3 2 2"]:
         """The operators that `exchange` couples; in a real problem S_y / i stands for S_y."""
         return (SPIN / np.array([1, 1j, 1])[:, None, None]).real if self.real else SPIN
@@ -96,7 +91,7 @@ def sectors_of(problem: Problem) -> Problem | None:
     """The problem in a frame where it conserves S_z, if its lowest sector is still to be found."""
     system = problem.source.normalised()
     isotropic = np.allclose(system.exchange, system.exchange[:, :1, :1] * np.eye(3), 0, _ROUNDING)
-    if problem.sector_is_asked or (isotropic and not system.field.any()):
+    if problem.ups is not None or (isotropic and not system.field.any()):
         return None
     for rotation in _frames(system):
         if (turned := _rotated(system, rotation)).conserves_sz:

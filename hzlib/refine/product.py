@@ -6,11 +6,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from hzlib.refine.basis import IMPOSSIBLE, joint_charges
 from hzlib.refine.graph import breadth_first, coupling_graph
 from hzlib.refine.problem import Problem
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.couplings import coupling_matrix
-from hzlib.tree.state import Children, Tree
+from hzlib.tree.state import Children, Tree, subtree_sizes
 
 _WINDOW = 0.15
 Spins = Float[np.ndarray, "sites components replicas"]
@@ -125,41 +126,54 @@ class Annealer:
 
 
 def mean_fields(
-    problem: Problem, rng: np.random.Generator, out_of_time: Callable[[], bool]
+    problem: Problem, rng: np.random.Generator, out_of_time: Callable[[], bool], effort: int = 1
 ) -> list[Float[np.ndarray, "sites 3"]]:
     """The spin directions of low product states of different energies, lowest first.
 
-    They are real if the problem is, and lie in its sector.
+    They are real if the problem is, and have about the S_z of its sector.
     """
-    n_sites, ups = problem.n_sites, problem.ups
+    n_sites, ups, system = problem.n_sites, problem.ups, problem.system
     axes = np.eye(3)[[0, 2]] if problem.real else np.eye(3)
-    annealer = Annealer(problem.system, np.tile(axes, (n_sites, 1, 1)))
+    annealer = Annealer(system, np.tile(axes, (n_sites, 1, 1)))
     replicas, sweeps = int(np.clip(8000 // n_sites, 2, 32)), int(np.clip(2 * n_sites, 20, 300))
-    if ups is None:
-        return _distinct(annealer, annealer.run(replicas, sweeps, rng, out_of_time))
-    spins = annealer.run(replicas, sweeps, rng, out_of_time, total_z=2 * ups - n_sites)
-    # Rounding the running sum spreads the up spins as evenly as the mean field has them; a sweep
-    # moves them only slowly. Sites that the mean field has decided stay as they are.
-    order = annealer.order
-    chance = (1 + spins[order, -1]) / 2
-    for _ in range(50):
-        chance = (chance + (ups - chance.sum(axis=0)) / n_sites).clip(0, 1)
-    running = np.floor(np.cumsum(chance, axis=0) + 0.5)
-    ranks = np.argsort(
-        np.argsort(-np.diff(running, axis=0, prepend=0) - chance / 2, axis=0), axis=0
-    )
-    rounded = np.zeros_like(spins)
-    rounded[order, -1] = np.where(ranks < ups, 1, -1)
-    return _distinct(annealer, rounded)
-
-
-def _distinct(annealer: Annealer, spins: Spins) -> list[Float[np.ndarray, "sites 3"]]:
+    total_z = None if ups is None else 2 * ups - n_sites
+    spins = annealer.run(replicas, effort * sweeps, rng, out_of_time, total_z)
     energies = annealer.energies(spins)
-    order = np.argsort(energies, kind="stable")
-    apart = np.diff(energies[order], prepend=-np.inf) > 1e-5 * np.abs(energies).max()
+    strongest = np.linalg.norm(axes @ system.exchange @ axes.T, 2, axis=(1, 2))
+    unfrustrated = -strongest.sum() / 4 - np.linalg.norm(system.field, axis=1).sum() / 2
+    tie = 1e-5 * abs(energies[0])
     # Far above the lowest, quantum corrections no longer change the order.
-    chosen = order[apart & (energies[order] <= energies.min() + _WINDOW)]
-    return [annealer.vectors(spins[:, :, replica]) for replica in chosen]
+    window = _WINDOW if energies[0] > unfrustrated + tie else 0.0
+    distinct = (np.diff(energies, prepend=-np.inf) > tie) & (energies <= energies[0] + window)
+    return [annealer.vectors(spins[:, :, replica]) for replica in np.flatnonzero(distinct)]
+
+
+def sector_tree(children: Children, vectors: Float[np.ndarray, "sites 3"], ups: int) -> Tree:
+    """The part with `ups` up spins of a product state, after tilting it to have that many on average.
+
+    Each bond keeps the few counts of up spins nearest to their mean.
+    """
+    n_sites, sizes = len(vectors), subtree_sizes(children).tolist()
+    heights, low, high = np.arctanh(0.999 * vectors[:, 2]), -20.0, 20.0
+    for _ in range(50):
+        chances = (1 + np.tanh(heights + (tilt := (low + high) / 2))) / 2
+        low, high = (tilt, high) if chances.sum() < ups else (low, tilt)
+    chances = chances.clip(1e-9, 1 - 1e-9)
+    x, y, _ = vectors.T
+    phases = np.exp(1j * np.arctan2(y, x)) if y.any() else np.where(x < 0, -1, 1)
+    amplitudes = list(np.sqrt([chances, 1 - chances]).T * np.stack([np.ones(n_sites), phases], 1))
+    means, counts, tensors = chances.tolist(), [np.array([1, 0])] * n_sites, []
+    for vertex, (left, right) in enumerate(children.tolist(), n_sites):
+        means.append(means[left] + means[right])
+        rows = joint_charges(counts[left], counts[right], ups, n_sites - sizes[vertex])
+        possible = np.unique(rows[rows != IMPOSSIBLE])
+        counts.append(possible[np.abs(possible - means[vertex]) < 3])
+        matrix = np.outer(amplitudes[left], amplitudes[right]).reshape(-1, 1)
+        matrix = matrix * (rows[:, None] == counts[vertex])
+        norms = np.linalg.norm(matrix, axis=0)
+        amplitudes.append(norms / norms.max())
+        tensors.append((matrix / norms).reshape(len(counts[left]), len(counts[right]), -1))
+    return Tree(children, tuple(tensors), np.ones(1))
 
 
 def product_tree(children: Children, vectors: Float[np.ndarray, "sites 3"]) -> Tree:

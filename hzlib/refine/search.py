@@ -1,23 +1,23 @@
 """The search for one level: race the contestants, climb with the winner, and challenge it."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hzlib.refine.basis import random_sector_tree
-from hzlib.refine.climb import GOAL, TRUSTED, Climb, OutsideSector, SweepClimb, Terms
+from hzlib.refine.climb import TRUSTED, Climb, SweepClimb, Terms
 from hzlib.refine.costs import sweep_work
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import Problem, sectors_of
-from hzlib.refine.product import mean_fields, product_tree
+from hzlib.refine.product import mean_fields, product_tree, sector_tree
 from hzlib.tree.expectation import tree_energy
 from hzlib.tree.state import Tree, random_tree
 
 # Larger random states take too many sweeps to lose their domain walls.
 _RANDOM_UP_TO = 64
 _RESTARTS = 6
+# How many times as slowly the product states are annealed, in each round of restarts.
+_EFFORTS = (2, 4, 8, 16, 32)
 
 
 def climb_of(name: str, layout: Layout, tree: Tree, terms: Terms) -> Climb:
@@ -30,14 +30,18 @@ def climb_of(name: str, layout: Layout, tree: Tree, terms: Terms) -> Climb:
 
 
 def product_start(layout: Layout, vectors: np.ndarray) -> Tree:
-    return layout.problem.to_input_frame(product_tree(layout.children, vectors))
+    problem, children = layout.problem, layout.children
+    if problem.ups is None:
+        return problem.to_input_frame(product_tree(children, vectors))
+    return problem.to_input_frame(sector_tree(children, vectors, problem.ups))
 
 
 def random_start(layout: Layout, rng: np.random.Generator) -> Tree:
     problem = layout.problem
     if problem.ups is None:
         return problem.to_input_frame(random_tree(layout.children, 8, rng, real=problem.real))
-    return problem.to_input_frame(random_sector_tree(layout.children, problem.ups, rng))
+    vectors = rng.normal(size=(problem.n_sites, 3)) * [1, not problem.real, 1]
+    return product_start(layout, vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
 
 
 def race(climbs: Sequence[Climb], report: Callable[[Climb], None]) -> Climb:
@@ -67,59 +71,74 @@ def _value_after(climb: Climb, work: float) -> float:
 def finish(champion: Climb, report: Callable[[Climb], None]) -> tuple[Climb, bool]:
     """Climb to the top, then see whether another start gets lower.
 
-    Returns the best climb, and whether every challenge was seen through.
+    Returns the best climb, and whether the challenges confirm it.
     """
-    while not champion.stopped:
-        champion.advance()
-        report(champion)
-    if champion.stopped not in ("goal", "bond") or champion.error == 0:
-        return champion, champion.error == 0
-    tried: set[int] = set()
+    free_layout, tried = champion.layout, set[int]()
     while True:
-        for challenger in _challengers(champion, tried):
-            while not challenger.stopped and _may_win(challenger, champion):
-                challenger.advance()
-            if challenger.value < champion.value - 10 * GOAL * champion.magnitude:
-                report(champion := challenger)
-                break
-            if challenger.stopped in ("time", "sweeps"):
-                return champion, False
-        else:
-            return champion, True
-        if champion.stopped in ("time", "sweeps"):
-            return champion, False
+        while not champion.stopped:
+            champion.advance()
+            report(champion)
+        if champion.stopped not in ("goal", "bond") or champion.error == 0:
+            return champion, champion.error == 0
+        outcome = _challenge(champion, free_layout, tried)
+        if isinstance(outcome, bool):
+            return champion, outcome
+        report(champion := outcome)
 
 
-def _may_win(challenger: Climb, champion: Climb) -> bool:
-    if challenger.rounds < 3 or challenger.value < champion.value:
-        return True
-    return (
-        challenger.value - 3 * challenger.error < champion.value - 3 * TRUSTED * champion.magnitude
-    )
+def _challenge(champion: Climb, layout: Layout, tried: set[int]) -> Climb | bool:
+    """A lower climb, from where sweeps cannot go: other sectors, and other valleys.
 
+    Failing that, whether the champion stands. Where there are many valleys, that takes a second
+    climb that ends at the same energy.
+    """
+    terms, problem, margin = champion.terms, layout.problem, 10 * TRUSTED * champion.magnitude
 
-def _challengers(champion: Climb, tried: set[int]) -> Iterator[Climb]:
-    """Starts that lead where sweeps cannot go: other sectors, and other valleys."""
-    layout, terms, problem = champion.layout, champion.terms, champion.problem
+    def run(layout: Layout, start: Tree) -> Climb:
+        climb = climb_of(champion.name, layout, start, terms)
+        while not climb.stopped and not wins(climb) and _may_win(climb, champion):
+            climb.advance()
+        return climb
+
+    def wins(climb: Climb) -> bool:
+        return climb.value < champion.value - 2 * champion.goal
+
     if champion.stopped == "goal" and (sectors := sectors_of(problem)) is not None:
-        for ups in _neighbouring_sectors(champion, sectors):
-            if ups not in tried:
-                tried.add(ups)
-                other = Layout(dataclasses.replace(sectors, ups=ups), layout.children, terms.xp)
-                vectors = mean_fields(other.problem, terms.rng, terms.clock.expired)[0]
-                yield climb_of(champion.name, other, product_start(other, vectors), terms)
-    if not problem.sector_is_asked and problem.ups is not None:
-        return
-    starts = mean_fields(problem, terms.rng, terms.clock.expired)[:_RESTARTS]
-    # A landscape with one valley has been searched already.
-    for vectors in starts if len(starts) > 1 or champion.given else ():
-        yield climb_of(champion.name, layout, product_start(layout, vectors), terms)
-    if problem.n_sites <= _RANDOM_UP_TO:
-        with suppress(OutsideSector):
-            yield climb_of(champion.name, layout, random_start(layout, terms.rng), terms)
+        for ups in sorted(_neighbouring_sectors(champion, sectors) - tried):
+            tried.add(ups)
+            other = Layout(dataclasses.replace(sectors, ups=ups), layout.children, terms.xp)
+            vectors = mean_fields(other.problem, terms.rng, terms.clock.expired)[0]
+            if wins(climb := run(other, product_start(other, vectors))):
+                return climb
+            if climb.stopped in ("time", "sweeps"):
+                return False
+
+    agreed = 0.0  # the work of the climbs that have ended at the champion's energy
+    for effort in _EFFORTS:
+        valleys = mean_fields(problem, terms.rng, terms.clock.expired, effort)[:_RESTARTS]
+        rugged = len(valleys) > 1
+        starts = [product_start(layout, one) for one in valleys if rugged or champion.given]
+        if problem.n_sites <= _RANDOM_UP_TO:
+            starts.insert(1, random_start(layout, terms.rng))
+        for start in starts:
+            if wins(climb := run(layout, start)):
+                return climb
+            if climb.stopped in ("time", "sweeps"):
+                return False
+            agreed += climb.work * (climb.value < champion.value + margin)
+            if agreed > max(1.5, 0.3 * champion.work):
+                return True
+        if agreed or not rugged or not champion.converged or champion.problem is not problem:
+            return True
+    return False
 
 
-def _neighbouring_sectors(champion: Climb, sectors: Problem) -> list[int]:
+def _may_win(climb: Climb, champion: Climb) -> bool:
+    lowest = climb.value - 3 * climb.error
+    return climb.rounds < 3 or lowest < champion.value - 3 * TRUSTED * champion.magnitude
+
+
+def _neighbouring_sectors(champion: Climb, sectors: Problem) -> set[int]:
     """The numbers of up spins next to the champion's, less those that symmetry makes equal."""
     source, n_sites = sectors.source, sectors.n_sites
     along = np.tile(sectors.rotation[2], (n_sites, 1))
@@ -130,4 +149,4 @@ def _neighbouring_sectors(champion: Climb, sectors: Problem) -> list[int]:
         near.discard(round(mean))
     if not source.field.any() and not champion.terms.lower:
         near = {max(ups, n_sites - ups) for ups in near if abs(n_sites - ups - mean) > 1e-3}
-    return sorted(near)
+    return near

@@ -34,7 +34,7 @@ _BUDGETS = {
     "sweeps": "the sweeps ran out; raise `max_sweeps`",
     "bond": "χ reached its limit; raise `max_bond`",
     "memory": "χ reached what the memory holds",
-    "goal": "a budget ran out before other starts had confirmed the energy",
+    "goal": "no other start has confirmed the energy; raise `seconds`",
 }
 
 Report = Callable[[Callable[[], RefinedState], Stage], None]

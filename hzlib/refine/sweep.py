@@ -9,12 +9,13 @@ import numpy as np
 from hzlib.refine import basis as bases
 from hzlib.refine import operators
 from hzlib.refine.backend import Array, noise, rounded
-from hzlib.refine.costs import ACTIONS, action_cost, step_work
+from hzlib.refine.costs import ACTIONS, node_cost, step_work
 from hzlib.refine.eigen import lowest_eigenpair
 from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout
 from hzlib.refine.operators import Block, LocalHamiltonian
 from hzlib.tree.state import Tree, isometric
 
+_WORTH_SINGLE = 4e6  # multiply-adds of one action
 KEEP = 0.85
 OVERSAMPLE = 1.5
 
@@ -22,11 +23,14 @@ OVERSAMPLE = 1.5
 class Allowance(NamedTuple):
     """How large the bonds may be in one sweep.
 
+    A state stays if its weight exceeds `price` × the multiply-adds that it adds to its two nodes,
+    so that the time goes to the bonds where it buys most.
     `explore` trades the lightest states of a full bond for new ones, and `fill` makes each bond as
     large as it may be.
     """
 
     cap: int
+    price: float = 0.0
     explore: bool = True
     fill: bool = False
 
@@ -36,6 +40,7 @@ class Tally:
     """What one sweep did."""
 
     discarded: float = 0.0  # weight, summed over bonds
+    price: float = 0.0  # the best weight for its cost that the cap turned away
     finished: bool = True
 
 
@@ -78,20 +83,25 @@ class Sweeper:
                 node, 2, self.tensors[node], charges[node] if charges else None
             )
         self._stand_on(self.centre)
-        self.value = self.energy(penalised=True)
+        self.recount()
 
-    def energy(self, *, penalised: bool = False) -> float:
-        """⟨H⟩ of the present state, contracted."""
+    def recount(self) -> float:
+        """Contract `value` afresh. After a few steps it is only as exact as single precision."""
         local = LocalHamiltonian(self._legs, self._links, self._sides, 1)
         vector = local.flattened(self.tensors[self.centre])
-        image = self._action(local)(vector) if penalised else local(vector)
-        return float((vector.conj() @ image).real / (vector.conj() @ vector).real)
+        image = self._action(local)(vector)
+        self.value = float((vector.conj() @ image).real / (vector.conj() @ vector).real)
+        return self.value
 
     def residual(self) -> float:
         """‖Hv − Ev‖ of the centre's tensor."""
         local = LocalHamiltonian(self._legs, self._links, self._sides, 1)
         vector = local.flattened(self.tensors[self.centre])
-        return float(self.xp.linalg.norm(self._action(local)(vector) - self.value * vector))
+        return float(
+            self.xp.linalg.norm(
+                self._action(local, self._mask(local))(vector) - self.value * vector
+            )
+        )
 
     @property
     def bond_dimension(self) -> int:
@@ -102,25 +112,33 @@ class Sweeper:
         """Whether the centre's legs span all states, so that nothing is truncated anywhere."""
         return not any(self._open(v, self.centre) for v in self.layout.neighbours[self.centre])
 
-    def sweep(self, allowance: Allowance, tolerance: float, stop: Callable[[float], bool]) -> Tally:
+    def sweep(
+        self,
+        allowance: Allowance,
+        tolerance: float,
+        stop: Callable[[float], bool],
+        *,
+        actions: int = ACTIONS,
+        shake: float = 0.0,
+    ) -> Tally:
         """Optimise every node on a round trip from the middle of the tree.
 
         `stop` is asked before each step, with that step's work. The state is valid at any point.
         """
         tally = Tally()
         for target in self._round_trip(self._open):
-            if stop(self._step_work(ACTIONS + 2)):
+            if stop(self._step_work(actions + 2)):
                 tally.finished = False
                 break
             self._move(target, allowance, tally)
-            self.optimise(ACTIONS, tolerance)
+            self.optimise(actions, tolerance, shake=shake)
         return tally
 
     def trim(self, cap: int, floor: float = bases.SMALLEST_WEIGHT) -> None:
         """Cut each bond to `cap` states, and drop those lighter than `floor`."""
         for target in self._round_trip(lambda vertex, _: vertex in self.tensors):
             self._move(target, Allowance(cap), Tally(), floor)
-        self.value = self.energy(penalised=True)
+        self.recount()
 
     def optimise(
         self,
@@ -131,14 +149,17 @@ class Sweeper:
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> bool:
         """Lower the centre's energy, after adding noise of norm `shake`. True if it converged."""
-        local = LocalHamiltonian(self._legs, self._links, self._sides, actions)
+        # A few corrections need not be exact, and single precision is twice as quick.
+        mixed = 1 < actions <= ACTIONS and self._cost(self.centre) > _WORTH_SINGLE
+        local = LocalHamiltonian(self._legs, self._links, self._sides, 1 if mixed else actions)
+        rough = local.in_single_precision(actions - 1) if mixed else local
         vector, mask = local.flattened(self.tensors[self.centre]), self._mask(local)
         if shake:
             kick = noise(self.rng, vector.shape, self.xp) * (1 if mask is None else mask)
             vector = vector + kick * (shake / self.xp.linalg.norm(kick))
-        action = self._action(local)
         found = lowest_eigenpair(
-            action if mask is None else lambda vector: action(vector) * mask,
+            self._action(local, mask),
+            self._action(rough, mask),
             vector,
             local.diagonal(),
             actions,
@@ -153,9 +174,10 @@ class Sweeper:
         return self.xp.asarray(array, dtype=self.dtype)
 
     def _step_work(self, actions: int) -> float:
-        ranks = self.layout.ranks[self.centre]
-        cost = action_cost(np.array(self.tensors[self.centre].shape, float), ranks)
-        return step_work(actions * float(cost), self.dtype.kind == "c")
+        return step_work(actions * self._cost(self.centre), self.dtype.kind == "c")
+
+    def _cost(self, node: int) -> float:
+        return node_cost(self.tensors[node].shape, self.layout.ranks[node])
 
     def _open(self, vertex: int, node: int) -> bool:
         """Whether the basis beyond an edge is truncated. A sweep gains nothing from the others."""
@@ -215,7 +237,12 @@ class Sweeper:
         allowed = a[:, None, None] + b[:, None] + c == self.layout.problem.ups
         return self.xp.asarray(local.flattened(allowed))
 
-    def _action(self, local: LocalHamiltonian) -> Callable[[Array], Array]:
+    def _action(
+        self, local: LocalHamiltonian, mask: Array | None = None
+    ) -> Callable[[Array], Array]:
+        if mask is not None:
+            action = self._action(local)
+            return lambda vector: action(vector) * mask
         if not self._lower:
             return local
         shadows = []
@@ -279,7 +306,9 @@ class Sweeper:
         exact = min(layout.states_beyond(node, target), layout.states_beyond(target, node))
         room = min(allowance.cap, exact, rows)
         present = len(self._blocks[target, node].energy)
-        wanted = max(1, int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT)))
+        cost = (self._cost(node) + self._cost(target)) / present
+        floor = min(1e-4, max(bases.SMALLEST_WEIGHT, allowance.price * cost))
+        wanted = max(1, int(np.count_nonzero(weights > floor)))
         crowded = wanted >= present
         total = room if allowance.fill else int(wanted * (1.6 if crowded else 1 / KEEP)) + 3
         total = min(room, rounded(total, self.xp))
@@ -293,6 +322,8 @@ class Sweeper:
         kept = max(kept, 1)
         # Each bond is crossed twice in a sweep.
         tally.discarded += float(weights[kept:].clip(0).sum()) / 2
+        if kept < wanted:
+            tally.price = max(tally.price, float(weights[kept]) / cost)
         return kept, total
 
     def _sketch(self, tensor: Array, leg: int, count: int) -> Array:

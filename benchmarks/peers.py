@@ -1,0 +1,109 @@
+"""Run another program on a Heisenberg model, printing [CPU seconds, energy] as it goes.
+
+Reads {"peer", "n_sites", "pairs"} as JSON from standard input, with the sites in a good order. It
+imports nothing of hzlib, so it can run in an environment of its own.
+"""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Iterator
+
+Pairs = list[list[int]]
+BONDS = (16, 32, 48, 64, 96, 128, 160, 200, 256, 320, 400, 512, 640, 800, 1024, 1280, 1600)
+
+
+def tenpy(n_sites: int, pairs: Pairs, conserve: str = "None") -> Iterator[float]:
+    """Two-site DMRG from a Néel state, with a larger χ at each sweep."""
+    from tenpy.algorithms.dmrg import TwoSiteDMRGEngine
+    from tenpy.models.lattice import Chain
+    from tenpy.models.model import CouplingModel, MPOModel
+    from tenpy.networks.mps import MPS
+    from tenpy.networks.site import SpinHalfSite
+
+    lattice = Chain(n_sites, SpinHalfSite(conserve=conserve), bc="open", bc_MPS="finite")
+    terms = CouplingModel(lattice)
+    for i, j in map(sorted, pairs):
+        for strength, first, second in (0.5, "Sp", "Sm"), (0.5, "Sm", "Sp"), (1.0, "Sz", "Sz"):
+            terms.add_coupling_term(strength, i, j, first, second)
+    model = MPOModel(lattice, terms.calc_H_MPO())
+    spins = ["down" if side else "up" for side in _sublattices(n_sites, pairs)]
+    state = MPS.from_product_state(lattice.mps_sites(), spins, unit_cell_width=n_sites)
+    options = {
+        "chi_list": dict(enumerate(BONDS)),
+        "trunc_params": {"svd_min": 1e-8},
+        # Only couplings between sites that are not neighbours need the mixer.
+        "mixer": any(abs(i - j) > 1 for i, j in pairs),
+        "mixer_params": {"amplitude": 1e-5, "decay": 2.0, "disable_after": 4},
+        "combine": True,
+    }
+    engine = TwoSiteDMRGEngine(state, model, options)
+    engine.pre_run_initialize()
+    while True:
+        yield engine.run_iteration()[0]
+
+
+def tenpy_sz(n_sites: int, pairs: Pairs) -> Iterator[float]:
+    return tenpy(n_sites, pairs, "Sz")
+
+
+def ttnopt(n_sites: int, pairs: Pairs) -> Iterator[float]:
+    """Sweeps that also reconnect the tree at χ = 16, then sweeps at χ = 32 until they settle."""
+    from ttnopt.src import GroundStateSearch, Hamiltonian, TreeTensorNetwork
+
+    system = Hamiltonian(n_sites, ["S=1/2"] * n_sites, "XXZ", pairs, [[1.0, 1.0]] * len(pairs))
+    tolerances = {"energy_degeneracy_threshold": 1e-8, "entanglement_degeneracy_threshold": 1e-8}
+    search = GroundStateSearch(TreeTensorNetwork.mps(n_sites), system, 4, 4, **tolerances)
+    energies = [0.0]
+    for bond, reconnect, sweeps in (16, 1, 3), (32, 0, 1), (32, 0, 1), (32, 0, 1), (32, 0, 1):
+        search.max_bond_dim = bond
+        search.run(opt_structure=reconnect, max_num_sweep=sweeps)
+        energies.append(min(float(energy.real) for energy in search.energy.values()))
+        yield energies[-1]
+        if abs(energies[-1] - energies[-2]) < 1e-8 * abs(energies[-1]):
+            return
+
+
+def netket(n_sites: int, pairs: Pairs) -> Iterator[float]:
+    """A real RBM with Marshall's sign rule, at S_z = 0, by minSR. Means over 20 steps."""
+    import netket as nk
+
+    graph = nk.graph.Graph(edges=pairs)
+    space = nk.hilbert.Spin(0.5, n_sites, total_sz=0)
+    hamiltonian = nk.operator.Heisenberg(space, graph, J=0.25, sign_rule=True)
+    sampler = nk.sampler.MetropolisExchange(space, graph=graph, n_chains=128)
+    network = nk.models.RBM(alpha=2, param_dtype=float)
+    state = nk.vqs.MCState(
+        sampler, network, n_samples=512, n_discard_per_chain=1, seed=0, sampler_seed=0
+    )
+    driver = nk.driver.VMC_SR(
+        hamiltonian, nk.optimizer.Sgd(0.03), diag_shift=1e-3, variational_state=state, use_ntk=True
+    )
+    while True:
+        log = nk.logging.RuntimeLog()
+        driver.run(20, out=log, show_progress=False)
+        yield float(log.data["Energy"]["Mean"].real.mean())
+
+
+def _sublattices(n_sites: int, pairs: Pairs) -> list[bool]:
+    """Half of the sites up, each against its earlier neighbours where that is possible."""
+    sides: list[bool] = []
+    for site in range(n_sites):
+        earlier = [sides[min(pair)] for pair in pairs if max(pair) == site]
+        side = 2 * sum(earlier) < len(earlier)
+        sides.append(side if 2 * sides.count(side) < n_sites else not side)
+    return sides
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    peer = {"tenpy": tenpy, "tenpy_sz": tenpy_sz, "ttnopt": ttnopt, "netket": netket}
+    output = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):
+        for energy in peer[request["peer"]](request["n_sites"], request["pairs"]):
+            print(json.dumps([time.process_time(), energy]), file=output, flush=True)
+
+
+if __name__ == "__main__":
+    main()

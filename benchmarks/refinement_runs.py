@@ -1,0 +1,82 @@
+"""Runs of hzlib and of its peers on one core, as curves of energy against CPU time."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+
+Curve = list[tuple]
+"""(seconds, energy); the last point of a whole run of ours also has `converged`."""
+ONE_CORE = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC"), "1"
+)
+HERE = Path(__file__).parent
+
+
+def curve(command: list[str], request: dict, seconds: float, enough: float | None = None) -> Curve:
+    """What `command` prints, until it has used `seconds` of CPU or has got down to `enough`."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    points: Curve = []
+    with psutil.Popen(command, env=os.environ | ONE_CORE, text=True, **pipes) as process:
+        done = threading.Event()
+
+        def watch() -> None:
+            while not done.wait(0.5):
+                if sum(process.cpu_times()[:2]) > seconds:
+                    process.kill()
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        process.stdin.write(json.dumps(request))
+        process.stdin.close()
+        for line in process.stdout:
+            points.append(tuple(json.loads(line)))
+            if enough is not None and points[-1][1] <= enough:
+                break
+        done.set()
+        watcher.join()
+        process.kill()
+    if not points:
+        raise SystemExit(f"{command} gave no energy. Is the `bench` extra installed?")
+    return [point for point in points if point[0] <= seconds]
+
+
+def peer_curve(
+    python: str, peer: str, n_sites: int, pairs: list, seconds: float, enough: float | None = None
+) -> Curve:
+    request = {"peer": peer, "n_sites": n_sites, "pairs": pairs}
+    return curve([python, str(HERE / "peers.py")], request, seconds, enough)
+
+
+def own_curve(native: dict, seconds: float, enough: float | None = None, **settings) -> Curve:
+    """`native` is the system in the native format."""
+    request = {"system": native, "settings": {"seconds": seconds} | settings}
+    return curve([sys.executable, "-m", __spec__.name], request, seconds, enough)
+
+
+def main() -> None:
+    from hzlib.config.refinement import FinetuneSettings
+    from hzlib.refine import budget
+    from hzlib.refine.solver import refine
+    from hzlib.systems.formats.native import from_native
+
+    def show(*point: float) -> None:
+        print(json.dumps([time.process_time(), *point]), flush=True)
+
+    # Like the peers' budgets, ours runs by CPU time, whatever else the machine is doing.
+    budget.time = SimpleNamespace(monotonic=time.process_time)
+    request = json.load(sys.stdin)
+    system, settings = from_native(request["system"]), FinetuneSettings(**request["settings"])
+    spent = time.process_time() + 0.02 * settings.seconds
+    state = refine(system, settings, spent=spent, report=lambda _, stage: show(stage.energy))
+    show(state.energy, state.converged)
+
+
+if __name__ == "__main__":
+    main()
