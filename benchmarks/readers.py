@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -71,6 +72,11 @@ def fcidump(_: int, bonds: Bonds) -> str:
     return lines(f"&FCI NORB={n}, NELEC=2 /\n", "{2} {0} {1} {0} {1}\n", every, 1)
 
 
+def gzip_of_spaces(mebibytes: int) -> bytes:
+    packer = zlib.compressobj(wbits=31)
+    return b"".join(packer.compress(b" " * 2**20) for _ in range(mebibytes)) + packer.flush()
+
+
 FORMATS: dict[str, Callable[[int, Bonds], str]] = {
     "bond table": lambda n, bonds: lines("i,j,J\n", "{},{},{}\n", bonds),
     "table, names and decimal commas": lambda n, bonds: lines(
@@ -101,7 +107,8 @@ BEYOND_LIMITS: dict[str, Callable[[], str | bytes]] = {
     "9²⁰ values from aliases": lambda: (
         "a0: &a0 [1]\n" + "".join(f"a{k + 1}: &a{k + 1} [{f'*a{k}, ' * 9}]\n" for k in range(20))
     ),
-    "4 GiB in gzip": lambda: gzip.compress(b" " * 2**24) * 2**8,
+    "1.1 GiB in gzip": lambda: gzip_of_spaces(1126),
+    "4 GiB in 256 gzip members": lambda: gzip.compress(b" " * 2**24) * 2**8,
 }
 
 

@@ -37,7 +37,7 @@ def _facts(system: "Hamiltonian") -> Iterator[tuple[str, str]]:
         yield "", f"J[{labels[i]}, {labels[j]}] = {_coupling(coupling)}"
     if len(system.pairs) > _SHOWN:
         yield "", "..."
-    with_field = system.field.any(axis=1).nonzero()[0]
+    with_field = abs(system.field).max(axis=1).nonzero()[0]
     if (system.field == system.field[0]).all():
         yield "fields", f"{_numbers(system.field[0])} on every site" if len(with_field) else "none"
     else:

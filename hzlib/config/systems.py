@@ -14,21 +14,25 @@ class ReadOptions(Section):
     """What a file cannot say about itself. Each is also a flag of every command."""
 
     duplicates: Literal["once", "sum"] | None = Field(
-        None, description="count a bond that is listed twice once, or add the entries up"
+        default=None, description="count a bond that is listed twice once, or add the entries up"
     )
     key: str | None = Field(
-        None, description="which Hamiltonian to take from a JSON or HDF5 file that holds several"
+        default=None,
+        description="which Hamiltonian to take from a JSON or HDF5 file that holds several",
     )
     format: Literal["table", "gset", "dimod-spin", "dimod-binary"] | None = Field(
-        None, description="what a file of bare numbers, with no header, holds"
+        default=None, description="what a file of bare numbers, with no header, holds"
     )
     convention: Literal["textbook", "pauli"] | None = Field(
-        None, description="whether couplings multiply S or Pauli matrices, where a file is silent"
+        default=None,
+        description="whether couplings multiply S or Pauli matrices, where a file is silent",
     )
     decimal: Literal["point", "comma"] | None = Field(
-        None, description="the decimal mark, where a number such as 1,234 is ambiguous"
+        default=None, description="the decimal mark, where a number such as 1,234 is ambiguous"
     )
-    default_weight: float | None = Field(None, description="the coupling of edges that have none")
+    default_weight: float | None = Field(
+        default=None, description="the coupling of edges that have none"
+    )
 
     def read_options(self) -> "ReadOptions":
         """These options alone, without the other settings of a subclass."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from hzlib.systems import limits
 from hzlib.systems.names import BadInput, quoted
@@ -18,6 +18,7 @@ Place = Callable[[int], str]
 CROSS: Float[np.ndarray, "3 3 3"] = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(2, 0, 1)
 
 _ROUNDING = 1e-12
+_BLOCK = 4096
 
 
 def check_finite(values: Float[np.ndarray, "rows ..."], place: Place) -> None:
@@ -41,7 +42,10 @@ def sorted_bonds(
     duplicates: str | None = None,
     labels: Sequence[Any] | None = None,
 ) -> tuple[Pairs, Exchange]:
-    """Checked copies in which i < j, the pairs ascend and each is listed once."""
+    """Checked copies in which i < j, the pairs ascend and each is listed once.
+
+    A frozen `exchange` that is in this order already is shared, not copied.
+    """
 
     def name(site: int) -> str:
         return quoted(int(site) if labels is None else labels[site])
@@ -64,16 +68,32 @@ def sorted_bonds(
     check_finite(exchange, place)
 
     keys = np.minimum(first, second) * n_sites + np.maximum(first, second)
-    order = np.argsort(keys, kind="stable")
-    exchange = exchange[order]
-    flipped = (first > second)[order]
-    exchange[flipped] = exchange[flipped].transpose(0, 2, 1)
+    frozen = exchange.flags.owndata and exchange.flags.c_contiguous and not exchange.flags.writeable
+    if frozen and (first < second).all() and (keys[1:] > keys[:-1]).all():
+        return pairs.copy(), exchange
+    order = np.argsort(keys)
+    if not np.diff(keys[order]).all():
+        order = np.argsort(keys, kind="stable")  # Slower, but keeps repeats in the file's order.
+    exchange = _gathered(exchange, order, first > second)
 
     def repeated(row: int) -> str:
         return f"sites {name(first[row])} and {name(second[row])} are already coupled"
 
     keys, exchange = merge_repeats(keys[order], exchange, order, duplicates, place, repeated)
     return np.stack(np.divmod(keys, n_sites), axis=1), exchange
+
+
+def _gathered(
+    exchange: Exchange, order: Int[np.ndarray, " bonds"], flipped: Bool[np.ndarray, " bonds"]
+) -> Exchange:
+    """exchange[order], transposed where flipped; in blocks, whose copies stay in the cache."""
+    result = np.empty(exchange.shape)
+    for start in range(0, len(order), _BLOCK):
+        rows, block = order[start : start + _BLOCK], result[start : start + _BLOCK]
+        block[:] = exchange[rows]
+        turned = flipped[rows]
+        block[turned] = block[turned].transpose(0, 2, 1)
+    return result
 
 
 def merge_repeats(

@@ -13,6 +13,8 @@ from hzlib.systems import limits
 from hzlib.systems.bonds import check_finite, sorted_bonds
 from hzlib.systems.names import BadInput, quoted, within
 
+_BLOCK = 2**15  # numbers at a time, so that a large system is never copied whole
+
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
@@ -119,11 +121,13 @@ class Hamiltonian:
     @cached_property
     def scale(self) -> float:
         """√((Σ‖J‖² + Σ‖h‖²) / N), or 1 if that is 0: blind to labels and to rotations."""
-        values = np.concatenate([self.exchange.ravel(), self.field.ravel()])
-        largest = float(np.abs(values).max())
+        parts = self.exchange.ravel(), self.field.ravel()
+        largest = max(float(max(part.max(initial=0), -part.min(initial=0))) for part in parts)
         if largest == 0:
             return 1.0
-        return largest * float(np.linalg.norm(values / largest) / np.sqrt(self.n_sites))
+        blocks = (part[k : k + _BLOCK] for part in parts for k in range(0, len(part), _BLOCK))
+        squares = sum(np.square(block / largest).sum() for block in blocks)
+        return largest * float(np.sqrt(squares / self.n_sites))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -6,6 +6,7 @@ L_k and R_k. In a basis state, a set bit is a spin that points down.
 """
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -180,10 +181,9 @@ class Sector:
 
 def _factors(piece: _Piece) -> tuple[sparse.csr_array, sparse.csr_array]:
     size = piece.source.stop - piece.source.start
-    left, right = (
-        sparse.eye_array(size // other.shape[1], format="csr") if factor is None else factor
-        for factor, other in itertools.permutations((piece.left, piece.right))
-    )
+    given = piece.left, piece.right
+    rest = size // math.prod(factor.shape[1] for factor in given if factor is not None)
+    left, right = (sparse.eye_array(rest, format="csr") if f is None else f for f in given)
     return left, right
 
 

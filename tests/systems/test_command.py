@@ -1,10 +1,14 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import yaml
 
 from hzlib.cli.app import main
+from hzlib.systems.load import load_systems
 from tests.dense import SHARED, needs_shared
 from tests.systems.examples import FILES
 
@@ -87,6 +91,19 @@ def test_bad_input_exits_with_two_and_its_remedy_works(run, tmp_path):
     assert "--duplicates once" in errors
     output = run("exact", "twice.csv", "--duplicates", "once", "--json")[1]
     assert rows(output)[0]["energy"] == pytest.approx(-0.75)
+
+
+def test_each_example_in_the_manual_is_read(run, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text(encoding="utf-8")
+    config, *examples = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
+    (tmp_path / "instances").mkdir()
+    (tmp_path / "instances" / "g.txt").write_text(FILES["gset.txt"])
+    assert len(load_systems(yaml.safe_load(config)["systems"])) == 6
+    for index, example in enumerate(examples):
+        (tmp_path / f"example{index}").write_text(example)
+    status, output, errors = run("inspect", "example?", "--json")
+    assert (status, errors) == (0, "")
+    assert [row["n_sites"] for row in rows(output)] == [3, 24, 24, 24, 3]
 
 
 def test_control_characters_in_a_tag_do_not_reach_the_terminal(run):

@@ -33,6 +33,7 @@ def text(**changes):
         "# i, j, J\nn_sites: 2\nexchange: [[\n  0, 1, 1\n]]",
         "- n_sites: 2\n  # i j J\n  exchange:\n  - - 0\n    - 1\n    - 1\n",
         '{"J": [[0, 1], [1, 0]], "h": [0, 0]}',
+        "base: &base {n_sites: 2}\nsystems:\n  - <<: *base\n    exchange: [[0, 1, 1]]",
         "n_sites: 2\nnote: |\n  i j J\n  0 1 1\nexchange: [[0, 1, 1]]",
         "{'n_sites': 2, 'exchange': [[0, 1, 1.0D0],],}",
         text(exchange=[[0, 1, 0.25]], convention="pauli"),

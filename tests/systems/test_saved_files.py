@@ -61,6 +61,12 @@ def test_rows_of_numbers_may_pass_through_a_spreadsheet(read, name):
         assert read("\n".join(rows).replace(".", mark)).fingerprint == clean
 
 
+@pytest.mark.parametrize("name", [n for n in FILES if not n.endswith(("json", "yaml", "graphml"))])
+@pytest.mark.parametrize("title", ["Couplings of run 12", "Sample: CuO, 2024\nSource: fit"])
+def test_rows_may_have_a_title(read, name, title):
+    assert read(f"{title}\n\n{FILES[name]}").fingerprint == read(FILES[name]).fingerprint
+
+
 def mangled(text, rng):
     """The text with a few words or lines lost, doubled or replaced, or cut short."""
     parts = re.split(r"(\n)" if rng.random() < 0.2 else r"([-\w.]+|\W)", text)
@@ -139,4 +145,5 @@ def test_long_files_are_refused_before_their_rows_are_read(read, refusal, monkey
     assert "rows in one list" in refusal('{"exchange": [' + "[x]," * 4 + "]}")
     monkeypatch.setattr(limits, "FILE_BYTES", 1000)
     assert "1,001 bytes are more than" in refusal(" " * 1001)
-    assert "unpacked bytes are more than" in refusal(gzip.compress(b" " * 1001))
+    for packed in gzip.compress(b" " * 1001), 2 * gzip.compress(b" " * 600):
+        assert re.search("unpacked bytes.* are more than", refusal(packed))

@@ -43,7 +43,10 @@ def read_coo(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Hami
     constant, where = settings.get("offset", ("0", ""))
     with within(where):
         offset = values.number(constant)
-    first = next((line for line in head if not line.is_comment), None)
+    # Words above `# vartype` are a title.
+    title = min((line.number for line in head if "vartype" in stated([line])), default=0)
+    listed = (line for line in head if line.number > title or line.is_numbers)
+    first = next((line for line in listed if not line.is_comment), None)
     if first is None:
         raise BadInput("the model has no rows `i j bias`. Add its terms.")
     rows.check_length(text, first.number - 1, limits.BONDS + limits.SITES)

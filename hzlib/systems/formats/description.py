@@ -18,7 +18,9 @@ PAULI = "numbers multiply Pauli matrices σ = 2S: J = 4c and h = 2c"
 
 def assemble(n_sites: int, pairs: Any, exchange: Any, field: Any, **rest: Any) -> Hamiltonian:
     """A system that is not yet named, so that an error is placed by its file alone."""
-    return Hamiltonian(n_sites, pairs, exchange, field, **{"tag": ""} | rest)
+    exchange.setflags(write=False)  # Lets the system keep it without a copy.
+    rest.setdefault("tag", "")
+    return Hamiltonian(n_sites, pairs, exchange, field, **rest)
 
 
 def noted(system: Hamiltonian, note: str, **changes: Any) -> Hamiltonian:
@@ -38,6 +40,8 @@ def in_label_order(system: Hamiltonian) -> Hamiltonian:
     try:
         numbers = [values.integer(node) for node in system.nodes]
     except BadInput:
+        return system
+    if numbers == sorted(numbers):
         return system
     system = system.relabelled(np.argsort(numbers, kind="stable"))
     return dataclasses.replace(system, nodes=site_labels(system.nodes or ()))

@@ -51,7 +51,7 @@ def _read_rows(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Ha
         return fcidump.read_fcidump(text, head, options)
     lines = [line for line in head if not line.is_comment]
     is_yaml = any(_YAML.match(line.text) for line in lines)
-    if "vartype" in bqm.stated(head) and not is_yaml:
+    if "vartype" in bqm.stated(head):
         return bqm.read_coo(text, head, options)
 
     header = find_header(head)

@@ -12,13 +12,16 @@ import yaml
 from hzlib.systems import limits
 from hzlib.systems.names import BadInput, quoted, within
 
-_JSON_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"?')
+_JSON_STRING = re.compile(rb'"[^"\n]*+"?')
 _SPACE = re.compile(r"(?:\s+|(?:#|//).*)*+")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"\n'))
+_CHUNK = 2**20
+_LEVELS = "levels of nesting"
 _PAULI_LABEL = re.compile(r"[IXYZ]+|[ixyz]{2,}")
 _YAML_WHOLE = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,99})")
 _YAML_REAL = re.compile(r"[-+]?(?:[0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))(?:[eE][-+]?[0-9]+)?")
-_YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_MERGE = type("MergeKey", (str,), {})("<<")  # unlike "<<" in quotes, which is an ordinary key
+_YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "<<": _MERGE}
 _YAML_TAG = re.compile(r"tag:yaml.org,2002:(?:str|int|float|bool|null|seq|map|python/tuple)|!")
 
 
@@ -52,12 +55,16 @@ def _skip(text: str, position: int) -> int:
 
 def _check_brackets(text: str) -> None:
     """Refuse deep nesting and overlong lists from the brackets alone, before parsing."""
-    brackets = _JSON_STRING.sub("", text).encode().translate(None, _NOT_BRACKETS)
+    text = text.replace("\\\\", "").replace('\\"', "")
+    chunks = (text[start : start + _CHUNK].encode() for start in range(0, len(text), _CHUNK))
+    brackets = b"".join(chunk.translate(None, _NOT_STRUCTURE) for chunk in chunks)
+    brackets = _JSON_STRING.sub(b"", brackets.replace(b'""', b"")).replace(b"\n", b"")
     opens = np.frombuffer(brackets, np.uint8) & 2 > 0  # '[' and '{' have this bit
-    depths = np.cumsum(2 * opens.view(np.int8) - 1, dtype=np.int32)
-    limits.check(int(depths.max(initial=0)), limits.NESTING, "levels of nesting")
+    # One byte is enough: a depth passes the limit before it overflows.
+    depths = np.cumsum(2 * opens.view(np.int8) - 1, dtype=np.int8)
+    limits.check(min(int(depths.max(initial=0)), limits.NESTING + 1), limits.NESTING, _LEVELS)
     if len(brackets) > 2 * limits.BONDS:
-        depths = depths[opens].astype(np.int8)
+        depths = depths[opens]
         for depth in range(1, depths.max()):
             family = depths[(depths == depth) | (depths == depth + 1)]
             rows = np.diff(np.flatnonzero(family == depth), append=len(family)).max() - 1
@@ -133,7 +140,7 @@ class _Collection:
             if key in own:
                 raise _repeated_key(key)
             sources = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(source, dict) for source in sources):
+            if key is _MERGE and all(isinstance(source, dict) for source in sources):
                 for source in sources:
                     merged = source | merged
             else:
@@ -161,7 +168,7 @@ def _yaml_values(text: str) -> Iterator[tuple[int, Any]]:
                     raise Malformed(f"{quoted(value)} has a stray quote. Is a comma missing?")
             elif isinstance(event, yaml.CollectionStartEvent):
                 stack.append(_Collection(event))
-                limits.check(len(stack), limits.NESTING, "levels of nesting")
+                limits.check(len(stack), limits.NESTING, _LEVELS)
                 continue
             elif isinstance(event, yaml.CollectionEndEvent):
                 done = stack.pop()
@@ -173,7 +180,7 @@ def _yaml_values(text: str) -> Iterator[tuple[int, Any]]:
                 value, size, height = anchors[event.anchor]
                 aliased += size
                 limits.check(aliased, limits.ALIASED_VALUES, "values from YAML aliases")
-                limits.check(len(stack) + height, limits.NESTING, "levels of nesting")
+                limits.check(len(stack) + height, limits.NESTING, _LEVELS)
             else:
                 continue
             if event.anchor:
@@ -192,7 +199,7 @@ def _yaml_values(text: str) -> Iterator[tuple[int, Any]]:
         place = f"line {mark.line + 1 if mark else line}"
         if "nesting" in problem:  # Recent versions of the scanner look ahead and stop first.
             with within(place):
-                limits.check(limits.NESTING + 1, limits.NESTING, "levels of nesting")
+                limits.check(limits.NESTING + 1, limits.NESTING, _LEVELS)
         raise Malformed(f"this is not valid YAML ({problem}). Correct it.", place) from None
     except BadInput as error:
         raise type(error)(*error.args, f"line {line}") from None

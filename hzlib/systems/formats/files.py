@@ -21,6 +21,7 @@ _MARKS = (
 )
 _SPREADSHEET = "this is a spreadsheet program's own file. Save the sheet as CSV."
 _CHUNK = 2**20
+_DEFLATE_RATIO = 1032  # the most by which gzip can shrink anything
 
 
 def read_bytes(path: Path) -> bytes:
@@ -34,6 +35,7 @@ def read_bytes(path: Path) -> bytes:
         raise BadInput(f"cannot be read ({error.strerror}). Check the path.") from None
     try:
         if data.startswith(b"\x1f\x8b"):
+            _check_gzip_trailer(data)
             return _unpacked(lambda: gzip.GzipFile(fileobj=io.BytesIO(data)))
         if data.startswith(b"PK\x03\x04"):
             return _unzipped(zipfile.ZipFile(io.BytesIO(data)))
@@ -48,6 +50,13 @@ def _read_pipe(stream: IO[bytes]) -> bytes:
         data += chunk
         limits.check(len(data), limits.FILE_BYTES, "bytes")
     return bytes(data)
+
+
+def _check_gzip_trailer(data: bytes) -> None:
+    """The last four bytes give the unpacked size, unless the file was cut short."""
+    size = int.from_bytes(data[-4:], "little")
+    if size <= _DEFLATE_RATIO * len(data):
+        limits.check(size, limits.FILE_BYTES, "unpacked bytes (if the archive is whole)")
 
 
 def _unpacked(opened: Callable[[], Any]) -> bytes:
@@ -68,6 +77,7 @@ def _unzipped(archive: zipfile.ZipFile) -> bytes:
         raise BadInput(_SPREADSHEET)
     if len(names) != 1:
         raise BadInput(f"the archive holds {len(names)} files. Unpack it and name those to read.")
+    limits.check(archive.getinfo(names[0]).file_size, limits.FILE_BYTES, "unpacked bytes")
     return _unpacked(lambda: archive.open(names[0]))
 
 

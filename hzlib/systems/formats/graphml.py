@@ -69,6 +69,8 @@ class _Builder:
         self._text.clear()
         parent = self._open[-1][0] if self._open else ""
         item: dict[str, Any] = attributes
+        if not parent and tag != "graphml":
+            raise BadInput(f"this XML is {quoted(tag)}, not GraphML. Use nx.write_graphml.")
         if parent in ("data", "foreign"):
             tag = "foreign"  # An editor's drawing of the node.
         elif tag == "hyperedge":

@@ -82,10 +82,11 @@ def read_graph(
         stated = about.pop("convention", None)
         on_bonds, on_fields, note = convention_factors(stated, options.convention)
         arguments = described(about)
+    exchange *= on_bonds
     system = assemble(
         len(labels),
         bonds,
-        on_bonds * exchange,
+        exchange,
         on_fields * _field(on_nodes, labels),
         nodes=site_labels(labels),
         conventions=(f"graph: {note}", f"edge attributes read: {read}", *notes),
@@ -190,7 +191,7 @@ def _about(attributes: Any) -> tuple[dict[str, Any], list[str]]:
     if not isinstance(attributes, Mapping):
         return {}, []
     keys = values.by_key(attributes, native.KEYS)
-    about = {
+    about: dict[str, Any] = {
         name: keys.pop(name)
         for name in ("offset", "sz", "convention", "units", "tag")
         if name in keys

@@ -49,9 +49,15 @@ def find_header(head: Sequence[Line]) -> Header | None:
 
     A title such as "J between i and j" names them too, but it stands above the header.
     """
-    found, commented = None, True
+    found, commented, numbers = None, True, None
     for line in head:
         header = _parsed(line) if commented or not line.is_comment else None
+        if header and numbers:
+            raise BadInput(
+                f"these numbers stand above the header on line {line.number}. Move the header "
+                "to the top, or start this line with # if it is a remark.",
+                numbers.place,
+            )
         if header:
             found, commented = header, line.is_comment
         elif line.is_comment or line.text.startswith("---"):
@@ -63,7 +69,7 @@ def find_header(head: Sequence[Line]) -> Header | None:
                 is_yaml = re.match(r"\s*(?:-\s+[-\[{]|\[|[\w\"']+\s*:(?:\s|$))", line.text)
                 return dataclasses.replace(found, delimiter=delimiter, confirmed=not is_yaml)
         elif line.is_numbers:
-            break
+            commented, numbers = False, numbers or line
     return found
 
 
@@ -78,8 +84,9 @@ def _parsed(line: Line) -> Header | None:
         bare = [part[1] if part else name for name, part in zip(names, parts, strict=True)]
         roles = _roles(bare)
         known = sum(map(bool, roles))
-        # With spaces for a delimiter, any sentence would pass; it must be mostly known words.
-        if "i" in roles and known > 1 and (delimiter != " " or 2 * known >= len(roles)):
+        # With spaces for a delimiter, any sentence about i and j would pass.
+        is_prose = delimiter == " " and 2 * known < len(roles) and roles[:2] != ["i", "j"]
+        if "i" in roles and known > 1 and not is_prose:
             units = [
                 p[2] or p[3] or "" if p and r else "" for p, r in zip(parts, roles, strict=True)
             ]

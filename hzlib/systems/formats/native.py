@@ -84,7 +84,8 @@ def from_native(document: Mapping[Any, Any], options: ReadOptions | None = None)
     if "conventions" not in arguments or note == PAULI:
         arguments["conventions"] = (f"native format: {note}", *arguments.get("conventions", ()))
     arguments["warnings"] = (*arguments.get("warnings", ()), *warnings)
-    return assemble(n_sites, pairs, on_bonds * exchange, on_fields * field, **arguments)
+    exchange *= on_bonds
+    return assemble(n_sites, pairs, exchange, on_fields * field, **arguments)
 
 
 def _joined(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 _LAST_COMMENT = re.compile(r"\s#(?!N/A|[A-Z/0]+[!?]).*")
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 _NO_ROW = re.compile(r"\n(?=[ \t,;]*+(?:[\n#]|\Z))")
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 1024
 _BLOCK_CHARACTERS = 2**16
 
 

@@ -55,6 +55,8 @@ def _has_imaginary_part(value: Any) -> bool:
 def _complex_spelling(text: str) -> str:
     # Spaces may pad a sign or a bracket, but "1 5" is not 15.
     closed = re.sub(r" (?!\d)|(?<![\d.]) ", "", " ".join(text.split()))
+    if not re.search(r"\d", closed):
+        return ""  # Python reads the letter j as a number.
     return re.sub(r"i(?=\)?$)", "j", closed.translate(SPELLINGS).lower())
 
 
