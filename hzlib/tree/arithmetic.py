@@ -46,11 +46,14 @@ def merge(
     """u[k, o] = Σ_ab T[a, b, o] many[k, a] one[b], for each walker.
 
     One leg is summed by a matrix product that all walkers share, the other walker by walker.
+    Derivatives are in reverse mode only.
     """
     nodes, a, b, out = tensor.shape
     k = many.shape[1]
     if k == 1 and a > b:
         return merge(tensor.swapaxes(1, 2), one[:, None], many[:, 0])
+    if k == 1 and a <= _SHORT and b < out:
+        return merge_pairs(tensor, many, one[:, None])[:, None]
     if a > _SHORT and b <= _SHORT // 2:
         # Summing the thin leg first would leave each walker with a large matrix of its own.
         vectors = many.swapaxes(1, 2).reshape(nodes, a, -1)
@@ -59,15 +62,7 @@ def merge(
     if a <= _SHORT:
         half = matmul(tensor.swapaxes(2, 3).reshape(nodes, -1, b), one)
         return (half.reshape(nodes, 1, a, out, -1) * many[:, :, :, None]).sum(2)
-    # Walkers go first here, so that the large intermediate is never transposed or copied.
-    matrix = tensor.swapaxes(1, 2).reshape(nodes, b, -1)
-    rows = jnp.concatenate([one.real, one.imag], 1).mT
-    if jnp.iscomplexobj(tensor):
-        half = _dot(rows, _real_form(matrix.conj()))
-    else:
-        half = _dot(rows.reshape(nodes, -1, b), matrix)
-    parts = _dot(_real_form(jnp.moveaxis(many, 3, 1)), half.reshape(nodes, -1, 2 * a, out))
-    return jnp.moveaxis(jax.lax.complex(*jnp.split(parts, 2, 2)), 1, 3)
+    return (_merge_one if k == 1 else _merge_thick)(tensor, many, one)
 
 
 def merge_pairs(
@@ -88,6 +83,55 @@ def merge_pairs(
     else:
         parts = _dot(pairs.reshape(nodes, -1, a * b), matrix).reshape(nodes, -1, 2 * out)
     return jax.lax.complex(*jnp.split(parts, 2, 2)).mT
+
+
+def _merge_thick(tensor: Array, many: Array, one: Array) -> Array:
+    return _applied(_walker_matrices(tensor, one), many)
+
+
+def _merge_thick_backward(inputs: tuple[Array, ...], cotangent: Array) -> tuple[Array, ...]:
+    """For k = 1. One product with T serves both children, and only the children were stored.
+
+    Left alone, JAX would keep each walker's a × out matrix at every node.
+    """
+    tensor, many, one = inputs
+    nodes, a, b, _ = tensor.shape
+    matrices = _walker_matrices(tensor.swapaxes(2, 3), cotangent[:, 0])
+    upper, lower = jnp.split(_dot(matrices, jnp.stack([one.real.mT, one.imag.mT], 3)), 2, 2)
+    by_many = jax.lax.complex(upper[..., 0] - lower[..., 1], upper[..., 1] + lower[..., 0])
+    pairs = (many[:, 0, :, None] * one[:, None]).reshape(nodes, a * b, -1)
+    by_tensor = matmul(pairs, cotangent[:, 0].mT).reshape(tensor.shape)
+    return (
+        by_tensor if jnp.iscomplexobj(tensor) else by_tensor.real,
+        by_many.mT[:, None],
+        _applied(matrices, many)[:, 0],
+    )
+
+
+_merge_one = jax.custom_vjp(_merge_thick)
+_merge_one.defvjp(lambda *inputs: (_merge_thick(*inputs), inputs), _merge_thick_backward)
+
+
+def _walker_matrices(
+    tensor: Inexact[Array, "nodes a b out"], one: Complex[Array, "nodes b walkers"]
+) -> Float[Array, "nodes walkers 2*a out"]:
+    """The real and the imaginary part of T(·, one).
+
+    Walkers go first here, so that this large intermediate is never transposed or copied.
+    """
+    nodes, a, b, out = tensor.shape
+    matrix = tensor.swapaxes(1, 2).reshape(nodes, b, -1)
+    rows = jnp.concatenate([one.real, one.imag], 1).mT
+    if jnp.iscomplexobj(tensor):
+        return _dot(rows, _real_form(matrix.conj())).reshape(nodes, -1, 2 * a, out)
+    return _dot(rows.reshape(nodes, -1, b), matrix).reshape(nodes, -1, 2 * a, out)
+
+
+def _applied(
+    matrices: Float[Array, "nodes walkers 2*a out"], many: Complex[Array, "nodes k a walkers"]
+) -> Complex[Array, "nodes k out walkers"]:
+    parts = _dot(_real_form(jnp.moveaxis(many, 3, 1)), matrices)
+    return jnp.moveaxis(jax.lax.complex(*jnp.split(parts, 2, 2)), 1, 3)
 
 
 def _dot(x: Array, y: Array) -> Array:

@@ -59,9 +59,7 @@ def project(
 def _halves(blocks: Blocks, couplings: Couplings) -> tuple[Blocks, Blocks]:
     left, right = (
         Blocks(matrix, fit(channels, (len(matrix), rank, *matrix.shape[1:])))
-        for (matrix, channels), rank in zip(
-            siblings(blocks), couplings.across.shape[1:], strict=True
-        )
+        for (matrix, channels), rank in zip(siblings(blocks), couplings.widths, strict=True)
     )
     return left, right
 

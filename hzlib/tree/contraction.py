@@ -34,8 +34,8 @@ def _join(
     """Uses T†(L ⊗ R)T = (L T)†(R T), which holds as every L is Hermitian."""
     tensor, couplings = node
     nodes, a, b, out = tensor.shape
-    left = fit(left, (nodes, 3 + couplings.across.shape[1], a, a))
-    right = fit(right, (nodes, 3 + couplings.across.shape[2], b, b))
+    left = fit(left, (nodes, 3 + couplings.widths[0], a, a))
+    right = fit(right, (nodes, 3 + couplings.widths[1], b, b))
     first = _applied(left, tensor).reshape(nodes, -1, a * b, out).conj()
     second = _applied(right, tensor.swapaxes(1, 2)).swapaxes(2, 3).reshape(nodes, -1, a * b, out)
     from_left = _products(first, second[:, 0])

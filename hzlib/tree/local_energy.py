@@ -12,7 +12,7 @@ from hzlib.tree.arithmetic import fit, merge, merge_pairs
 from hzlib.tree.energy import Energy
 from hzlib.tree.packed import Packed, leaf_vectors
 from hzlib.tree.plan import fold
-from hzlib.tree.terms import Couplings, Terms
+from hzlib.tree.terms import Couplings, Side, Terms, mixed
 
 
 def local_energy(
@@ -32,17 +32,24 @@ def _join(
     left: Complex[Array, "nodes _ _ walkers"],
     right: Complex[Array, "nodes _ _ walkers"],
 ) -> Complex[Array, "nodes rows out walkers"]:
-    """Hu = T(Hu_l, u_r) + T(u_l, Hu_r) + Σ_kl across[k, l] T(X_k u_l, X_l u_r)."""
+    """Hu = T(Hu_l, u_r) + T(u_l, Hu_r) + Σ_k T(Y_k u_l, Z_k u_r)."""
     tensor, couplings = node
     nodes, a, b, _ = tensor.shape
-    left = fit(left, (nodes, 3 + couplings.across.shape[1], a, left.shape[-1]))
-    right = fit(right, (nodes, 3 + couplings.across.shape[2], b, left.shape[-1]))
-    from_left = merge(tensor, left, right[:, 0])
-    from_right = merge(tensor.swapaxes(1, 2), right[:, 1:], left[:, 0])
+    left = fit(left, (nodes, 3 + couplings.widths[0], a, left.shape[-1]))
+    right = fit(right, (nodes, 3 + couplings.widths[1], b, left.shape[-1]))
+    from_left = merge(tensor, _handed_on(couplings.left, left), right[:, 0])
+    from_right = merge(tensor.swapaxes(1, 2), _handed_on(couplings.right, right)[:, 1:], left[:, 0])
     across = merge_pairs(tensor, *couplings.paired(left[:, 3:], right[:, 3:]))
     vectors = from_left[:, 0]
     exchange = from_left[:, 1] + from_right[:, 0] + across
     field = from_left[:, 2] + from_right[:, 1]
-    channels = couplings.onward(from_left[:, 3:], from_right[:, 2:])
-    rows = jnp.concatenate([jnp.stack([vectors, exchange, field], 1), channels], 1)
+    rows = jnp.concatenate(
+        [jnp.stack([vectors, exchange, field], 1), from_left[:, 3:], from_right[:, 2:]], 1
+    )
     return rows * jnp.exp(-magnitude(vectors))[:, None, None]
+
+
+def _handed_on(side: Side, rows: Complex[Array, "nodes _ size walkers"]) -> Array:
+    if side.onward is None:
+        return rows
+    return jnp.concatenate([rows[:, :3], mixed(side.onward, rows[:, 3:])], 1)

@@ -1,5 +1,6 @@
 """A tree laid out for the JAX kernels."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -73,7 +74,10 @@ def unpack(packed: Packed, like: Tree) -> Tree:
 
 
 def stacked(
-    arrays: list[np.ndarray], chosen: np.ndarray, shape: tuple[int, ...], dtype: DTypeLike
+    arrays: Sequence[np.ndarray] | Mapping[int, np.ndarray],
+    chosen: np.ndarray,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
 ) -> np.ndarray:
     """arrays[chosen], padded with zeros to one shape. The choice −1 gives zeros."""
     stack = np.zeros((len(chosen), *shape), dtype)

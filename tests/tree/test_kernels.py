@@ -127,6 +127,31 @@ def test_every_arrangement_of_the_products_equals_einsum(real, double):
         np.testing.assert_allclose(transposed, plain.mT)
 
 
+@pytest.mark.parametrize("real", [False, True])
+def test_the_backward_pass_of_a_thick_node_equals_einsum_s(real, double):
+    rng = np.random.default_rng(0)
+    shapes = (2, 9, 11, 10), (2, 1, 9, 5), (2, 11, 5), (2, 1, 10, 5)
+    tensor, *vectors, cotangent = (rng.normal(size=(*shape, 2)) @ [1, 1j] for shape in shapes)
+    inputs = tensor.real if real else tensor, *vectors
+
+    def pulled_back(function):
+        return jax.jit(lambda *inputs: jax.vjp(function, *inputs)[1](cotangent))(*inputs)
+
+    expected = pulled_back(lambda *inputs: jnp.einsum("nabo,nkaw,nbw->nkow", *inputs))
+    jax.tree.map(np.testing.assert_allclose, pulled_back(merge), expected)
+
+
+def test_the_whole_maps_of_a_stage_equal_its_factors():
+    system, *_ = perfect_case()
+    couplings = perfect_terms(system.pairs, system.exchange, system.field).couplings[1]
+    left, right = (np.random.default_rng(n).normal(size=(2, n)) for n in couplings.widths)
+    products = np.einsum("nk,nkl,nl->n", left, couplings.across, right)
+    first, second = couplings.paired(left, right)
+    np.testing.assert_allclose(products, (first * second).sum(1), atol=1e-4)
+    onward = np.einsum("nmk,nk->nm", couplings.outward, np.hstack([left, right]))
+    np.testing.assert_allclose(onward, couplings.onward(left, right), atol=1e-4)
+
+
 def test_gradients_equal_finite_differences_of_dense_answers(double):
     system, tree = cases.case(5, bond=3)
     rng, packed = np.random.default_rng(0), pack(tree, np.float64)
