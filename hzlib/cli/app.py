@@ -10,6 +10,7 @@ import typer
 from hzlib.cli.common import warn
 from hzlib.cli.convert import convert
 from hzlib.cli.exact import exact
+from hzlib.cli.init import init
 from hzlib.cli.inspect import inspect
 from hzlib.cli.solve import solve
 from hzlib.errors import HzlibError
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in inspect, exact, solve, convert:
+for command in inspect, exact, solve, convert, init:
     app.command()(command)
 
 

@@ -2,13 +2,15 @@
 
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from hzlib.report.page import Page
 from hzlib.report.table import write_summary
 from hzlib.store.results import Result, save_results
+from hzlib.systems.hamiltonian import Hamiltonian
 
 PACKAGES = ("hzlib", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "h5py", "snakemake")
 
@@ -19,14 +21,18 @@ def write_report(
     *,
     settings: Mapping[str, Any],
     seed: int,
+    systems: Sequence[Hamiltonian] = (),
     metrics: Path | None = None,
 ) -> None:
-    """Write results.h5 and summary.csv. Only one system's arrays are in memory at a time."""
-    rows: list[dict[str, Any]] = []
+    """Write results.h5, summary.csv and index.html, with one system's arrays in memory at a time.
+
+    `systems`, in the order of the results, tell the page which columns are swept parameters.
+    """
+    page = Page(systems, metrics)
 
     def noting_rows() -> Iterator[Result]:
         for result in results:
-            rows.append(result.row)
+            page.add(result)
             yield result
 
     versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
@@ -36,4 +42,5 @@ def write_report(
         "seed": seed,
     }
     save_results(folder / "results.h5", noting_rows(), provenance)
-    write_summary(folder / "summary.csv", rows)
+    write_summary(folder / "summary.csv", page.rows)
+    page.write(folder / "index.html", settings=settings, versions=versions, seed=seed)

@@ -1,0 +1,100 @@
+"""Sweeps as points against their parameters, each a mean over disorder where there are seeds."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hzlib.store.results import COLUMNS, Result, describe
+from hzlib.systems.hamiltonian import Hamiltonian
+
+# What is drawn against a parameter: columns of the summary, and what `trends` adds.
+QUANTITIES = {
+    "energy_per_site": "energy per site",
+    "fidelity_susceptibility": "fidelity susceptibility",
+    "gap": "gap",
+    "cut": "cut",
+    "renyi2": "Rényi-2 entropy",
+    "total_sz": "total Sᶻ",
+    "total_s2": "total S²",
+    "largest entropy": "largest entropy of a cut",
+    "structure peak": "peak of S(q) / N",
+}
+
+
+class Point(NamedTuple):
+    row: int
+    parameters: Mapping[str, Any]
+    values: Mapping[str, Any]
+
+
+def parameters_of(system: Hamiltonian) -> dict[str, Any]:
+    """The swept values, by the names of their columns."""
+    described = list(describe(system).items())
+    own = described[len(described) - len(system.parameters) :]
+    return {name: value for name, value in own if name not in COLUMNS}
+
+
+def trends(result: Result) -> dict[str, float]:
+    """One number for each of the arrays that tell phases apart."""
+    arrays, numbers = result.arrays, {}
+    if "entropy/von_neumann" in arrays:
+        numbers["largest entropy"] = arrays["entropy/von_neumann"].max()
+    if "structure_factor/values" in arrays:
+        peak = arrays["structure_factor/values"].sum(1).max()
+        numbers["structure peak"] = peak / result.row["n_sites"]
+    return numbers
+
+
+def sweeps(points: Sequence[Point]) -> list[dict[str, Any]]:
+    """Each sweep's parameters and quantities, and its ensembles or single systems."""
+    grouped: dict[Any, dict[Any, list[Point]]] = {}
+    for point in points:
+        ensemble = point.values.get("ensemble")
+        names = tuple(name for name in point.parameters if not (ensemble and name == "seed"))
+        sweep = grouped.setdefault((point.values.get("sweep") or ensemble or "", names), {})
+        at = tuple(point.parameters[name] for name in names)
+        # Specs that share a name but not a size are not one ensemble.
+        key = ensemble or point.row, point.values["n_sites"], at
+        sweep.setdefault(key, []).append(point)
+    described = []
+    for (name, names), ensembles in grouped.items():
+        members = [point for ensemble in ensembles.values() for point in ensemble]
+        present = [key for key in QUANTITIES if _numbers(members, key)]
+        described.append(
+            {
+                "name": name,
+                "parameters": names,
+                "quantities": [(key, QUANTITIES[key]) for key in present],
+                "points": [_averaged(one, key[-1], present) for key, one in ensembles.items()],
+            }
+        )
+    return described
+
+
+def _averaged(ensemble: Sequence[Point], at: Sequence[Any], keys: Sequence[str]) -> dict[str, Any]:
+    midpoints = _numbers(ensemble, "fidelity_midpoint")
+    return {
+        "at": at,
+        "midpoint": midpoints[0] if midpoints else None,
+        "rows": [point.row for point in ensemble],
+        "unconverged": sum(not point.values.get("converged") for point in ensemble),
+        "values": [_mean(ensemble, key) for key in keys],
+    }
+
+
+def _mean(ensemble: Sequence[Point], key: str) -> tuple[float, float | None, int] | None:
+    """The mean, its standard error, and the count. A lone value has its own error, if any."""
+    values = _numbers(ensemble, key)
+    if len(values) < 2:
+        own = ensemble[0].values.get(f"{key}_error") if len(ensemble) == 1 else None
+        return (values[0], own or None, 1) if values else None
+    scale = max(map(abs, values)) or 1.0  # squares in the input's units may overflow
+    error = scale * np.std(np.divide(values, scale), ddof=1) / math.sqrt(len(values))
+    return float(np.mean(values)), float(error), len(values)
+
+
+def _numbers(points: Sequence[Point], key: str) -> list[float]:
+    values = (point.values.get(key) for point in points if key not in point.parameters)
+    return [value for value in values if isinstance(value, int | float) and math.isfinite(value)]

@@ -1,0 +1,58 @@
+"""metrics.csv as curves of a few hundred points, however long the run."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_POINTS = 100
+# With fewer visits than this, a system has no curve of its own.
+_LEAST_VISITS = 3
+
+
+class Training(NamedTuple):
+    """Points are (step, mean, the mean's error). Systems go by their names in metrics.csv."""
+
+    curves: list[dict[str, Any]]
+    by_system: dict[str, np.ndarray]
+
+
+def read_training(path: Path) -> Training:
+    import pandas as pd
+
+    table = pd.read_csv(path, converters={"system": str})
+    if "skipped" in table:
+        table = table[table["skipped"] == 0]
+    if table.empty:
+        return Training([], {})
+    steps, sites = table["step"].to_numpy(float), table.get("n_sites", np.nan)
+    quantities = {
+        "energy per site": table["energy"] / sites,
+        "spread of the local energy / √N": table["energy_std"] / sites**0.5,
+        "entropy of the routes": table.get("route_entropy", np.nan),
+        "acceptance of moves": table.get("acceptance", np.nan),
+        "seconds for a step": table["step_walltime"],
+    }
+    curves = [
+        {"label": label, "points": points}
+        for label, values in quantities.items()
+        if (points := _binned(steps, np.broadcast_to(values, steps.shape)))[:, 1].any()
+    ]
+    energies = table["energy"].to_numpy(float)
+    by_system = {
+        name: _binned(steps[rows], energies[rows])
+        for name, rows in table.groupby("system").indices.items()
+        if len(rows) >= _LEAST_VISITS
+    }
+    return Training(curves, by_system)
+
+
+def _binned(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Means over equal runs of rows, with the error from their scatter (NaN for a run of one)."""
+    steps, values = steps[np.isfinite(values)], values[np.isfinite(values)]
+    bins = np.arange(len(values)) // max(1, -(-len(values) // _POINTS))
+    counts = np.bincount(bins)
+    means = np.bincount(bins, values) / counts
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors = np.sqrt(np.bincount(bins, (values - means[bins]) ** 2) / (counts * (counts - 1)))
+    return np.column_stack([np.bincount(bins, steps) / counts, means, errors])
