@@ -13,7 +13,7 @@ systems:
     size: [2, 4, 6, 8, 12, 16, 24, 32, 48, 64]
     J_disorder: 0.6
     h_disorder: 0.5
-    realisations: 500
+    seed: 1..500
 
 pool:
   size: 5000
@@ -47,6 +47,7 @@ cluster:
   gpu_model: null
   nodes: 2
   gpus: 4
+  cpu_only: [] # evaluate computes on the CPU; list it here to spare its GPUs
   unusable_gpu: stop
   burn_in: { cpus: 4, memory_mb: 16000, minutes: 240 }
   train: { cpus: 16, memory_mb: 64000, minutes: 720 }

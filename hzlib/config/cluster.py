@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from hzlib.config.base import Section
 
+GpuRule = Literal["burn_in", "train", "finetune", "evaluate"]
 Name = Annotated[str, Field(pattern=r"^[\w.,@+-]+$")]
 
 
@@ -28,6 +29,7 @@ class ClusterSettings(Section):
     gpu_partition: Name | None = Field(None, description="for jobs with a GPU; else `partition`")
     gpus: int = Field(1, ge=0, description="GPUs on each training node; 0 for a CPU-only cluster")
     gpu_model: str | None = Field(None, pattern=r"^[\w.]+$", description="as in --gres=gpu:MODEL:1")
+    cpu_only: tuple[GpuRule, ...] = Field((), description="rules that are to ask for no GPU")
     nodes: int = Field(1, ge=1, description="nodes that train together")
     unusable_gpu: Literal["warn", "stop"] = Field(
         "warn", description="what a job does when it is given a GPU that it cannot use"

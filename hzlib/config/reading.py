@@ -13,7 +13,7 @@ from hzlib.errors import HzlibError
 from hzlib.systems.names import suggestion
 
 Key = tuple[str, ...]
-LISTS = (("systems",), ("pool", "include"), ("pool", "families"))
+LISTS = (("systems",), ("pool", "include"), ("pool", "families"), ("cluster", "cpu_only"))
 # YAML 1.1 reads 1e3 as text.
 EXPONENT = re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+")
 

@@ -26,13 +26,15 @@ def main() -> None:
     parser.add_argument("--log", type=Path)
     parser.add_argument("--task", action="store_true", help="be one node of a training job")
     arguments = parser.parse_args()
-    runtime.start_logging(arguments.log)
+    files = Files(arguments.outdir)
+    # Snakemake deletes a rule's log before each attempt, and a training may take many.
+    runtime.start_logging(arguments.log, files.history if arguments.rule == "train" else None)
     try:
         if arguments.task:
             _run(arguments)
             return
         # A job can outlive the Snakemake that started it, and meet its own successor.
-        with exclusive(Files(arguments.outdir).job(arguments.rule, arguments.part)):
+        with exclusive(files.job(arguments.rule, arguments.part)):
             _run(arguments)
     except HzlibError as error:
         log.error("%s", error)
@@ -46,7 +48,11 @@ def _run(arguments: argparse.Namespace) -> None:
     plan, rule, part = load_plan(arguments.outdir), arguments.rule, arguments.part
     cores = min(arguments.cores, runtime.available_cores())
     runtime.configure(cores=cores)
-    log.info("%s: starting on %s, cores: %d", job_name(rule, part), socket.gethostname(), cores)
+    given = f"cores: {cores}"
+    if memory := os.environ.get(runtime.MEMORY_VARIABLE):
+        os.environ["SLURM_MEM_PER_NODE"] = memory  # refinement chooses its largest χ by it
+        given += f", memory: {memory} MB"
+    log.info("%s: starting on %s, %s", job_name(rule, part), socket.gethostname(), given)
     if rule in GPU_RULES:
         _check_gpu(plan, job_name(rule, part))
     if rule != "train":

@@ -17,6 +17,7 @@ class Files:
         self.burn_in = outdir / "burn_in"
         self.model = outdir / "train" / "model.eqx"
         self.metrics = outdir / "train" / "metrics.csv"
+        self.history = outdir / "train" / "history.log"
         self.states = outdir / "finetune" / "states"
         self.stages = outdir / "finetune" / "stages"
         self.results = outdir / "evaluate" / "results"

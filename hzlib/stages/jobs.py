@@ -128,11 +128,12 @@ def initial_model(job: Job) -> None:
 
 
 def finetune(job: Job) -> None:
-    batches.finetune_batch(job.plan, job.part, _spread(job))
+    workers = min(job.cores, WORKERS_ON_A_GPU) if runtime.has_gpu() else job.cores
+    batches.finetune_batch(job.plan, job.part, _spread(job, workers))
 
 
 def evaluate(job: Job) -> None:
-    batches.evaluate_batch(job.plan, job.part, _spread(job))
+    batches.evaluate_batch(job.plan, job.part, _spread(job, job.cores))
 
 
 def report(job: Job) -> None:
@@ -153,14 +154,9 @@ def _sections(plan: Plan, *names: str) -> dict[str, Any]:
     return {name: getattr(plan.campaign, name) for name in names}
 
 
-def _spread(job: Job) -> batches.Spread:
-    on_gpu = runtime.installation_problem() is None
-    return partial(
-        in_workers,
-        workers=min(job.cores, WORKERS_ON_A_GPU) if on_gpu else job.cores,
-        cores=job.cores,
-        prepare=partial(runtime.start_logging, job.log),
-    )
+def _spread(job: Job, workers: int) -> batches.Spread:
+    prepare = partial(runtime.start_logging, job.log)
+    return partial(in_workers, workers=workers, cores=job.cores, prepare=prepare)
 
 
 JOBS: dict[str, Callable[[Job], None]] = {

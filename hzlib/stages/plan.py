@@ -108,11 +108,15 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
         generator = generator_in(files.pool) or generator
 
     options = campaign.read_options()
-    reading = pool.model_dump(include={"on_the_fly", "include_share", "augment"})
+    reading = pool.model_dump(
+        include={"on_the_fly", "include_share", "augment"}, exclude_defaults=True
+    )
     whole_pool = digest(generator, pool.stored, reading, included, options if included else None)
     start = digest(campaign.seed, campaign.model, weights)
     burn_in = digest(start, campaign.router, campaign.sampler, campaign.burn_in)
-    course = train.model_dump(exclude={"init", "steps", "checkpoint_every", "devices"})
+    course = train.model_dump(
+        exclude={"init", "steps", "checkpoint_every", "devices"}, exclude_defaults=True
+    )
     trajectory = digest(whole_pool, burn_in, course)
     keys = {
         "load_systems": digest(sources, options),

@@ -14,6 +14,8 @@ from threadpoolctl import threadpool_limits
 # XLA sizes its thread pools by NPROC; the others are read by the linear-algebra libraries.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC")
 GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
+# Carries SLURM_MEM_PER_NODE past Snakemake's plugin, which removes it from a job's environment.
+MEMORY_VARIABLE = "HZLIB_JOB_MEMORY_MB"
 
 
 def available_cores() -> int:
@@ -68,6 +70,11 @@ def gpu_problem() -> str | None:
     return installation_problem() or _driver_problem()
 
 
+def has_gpu() -> bool:
+    """Whether JAX will find a GPU here. Leaves JAX alone."""
+    return not (installation_problem() or _driver_problem())
+
+
 def _driver_problem() -> str | None:
     try:
         driver = ctypes.CDLL("libcuda.so.1")
@@ -85,13 +92,13 @@ def insist_on_gpu() -> None:
     os.environ.setdefault("JAX_PLATFORMS", "cuda,cpu")
 
 
-def start_logging(path: Path | None) -> None:
-    """Send progress and warnings to standard error, and with the time to the end of a file."""
+def start_logging(*paths: Path | None) -> None:
+    """Send progress and warnings to standard error, and with the time to the end of files."""
     logger = logging.getLogger("hzlib")
     logger.setLevel(logging.INFO if os.environ.get("SLURM_PROCID", "0") == "0" else logging.WARNING)
     logger.propagate = False
     logger.addHandler(logging.StreamHandler())
-    if path is not None:
+    for path in filter(None, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
         to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
         to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))

@@ -8,11 +8,11 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
-from hzlib.config.cluster import ClusterSettings, JobSize
+from hzlib.config.cluster import ClusterSettings, GpuRule, JobSize
 
-GPU_RULES = ("burn_in", "train", "finetune", "evaluate")
+GPU_RULES: tuple[str, ...] = get_args(GpuRule)
 GROWTH = 1.5  # of memory and time, with each retry
 
 
@@ -20,10 +20,17 @@ def job_size(cluster: ClusterSettings, rule: str) -> JobSize:
     return getattr(cluster, rule) if rule in GPU_RULES else cluster.other
 
 
+def gpu_count(cluster: ClusterSettings, rule: str) -> int:
+    """The GPUs that a job asks for on each of its nodes."""
+    if rule not in GPU_RULES or rule in cluster.cpu_only:
+        return 0
+    return cluster.gpus if rule == "train" else min(cluster.gpus, 1)
+
+
 def resources(cluster: ClusterSettings, rule: str) -> dict[str, Any]:
     """The resources of a rule, in the words of Snakemake's Slurm plugin."""
     size = job_size(cluster, rule)
-    gpus = cluster.gpus if rule == "train" else min(cluster.gpus, int(rule in GPU_RULES))
+    gpus = gpu_count(cluster, rule)
     partition = (cluster.gpu_partition if gpus else None) or cluster.partition
     asked: dict[str, Any] = {
         "cpus_per_task": size.cpus,

@@ -31,6 +31,10 @@ def prepare(workflow: Any, outdir: Path) -> None:
         folder, sys.executable = os.path.split(PYTHON)
         os.environ["PATH"] = os.pathsep.join([folder, os.environ.get("PATH", os.defpath)])
     if workflow.remote_exec:
+        # As a script, the step would be a shell. That dies of SIGTERM at once, whereupon Slurm
+        # kills what it started, and the trainer has no time to save.
+        workflow.executor_settings.pass_command_as_script = False
+        os.environ[runtime.MEMORY_VARIABLE] = os.environ.get("SLURM_MEM_PER_NODE", "")
         return
     # A job reads the plan in `outdir`: the config may be edited while it waits in the queue.
     os.environ[OUTDIR_VARIABLE] = str(outdir)
@@ -51,7 +55,7 @@ def job_prefix(outdir: Path) -> str:
 @contextlib.contextmanager
 def submitting(plan: Plan, rules: Set[str]) -> Iterator[None]:
     """Enter it with the lock on `outdir`, which shows that no other Snakemake has jobs there."""
-    if rules & set(slurm.GPU_RULES):
+    if any(slurm.gpu_count(plan.campaign.cluster, rule) for rule in rules):
         _check_installation(plan)
     if left := slurm.jobs_named(job_prefix(plan.files.outdir)):
         # They would delete and write the very files that the new jobs are about to.
@@ -77,13 +81,12 @@ def _check_quotable(path: str) -> None:
 
 
 def _check_installation(plan: Plan) -> None:
-    cluster = plan.campaign.cluster
-    if cluster.gpus and (problem := runtime.installation_problem()):
+    if problem := runtime.installation_problem():
         message = (
             f"Jobs will ask for a GPU that they cannot use: {problem}. "
             "For a CPU-only cluster, set `cluster.gpus: 0`."
         )
-        if cluster.unusable_gpu == "stop":
+        if plan.campaign.cluster.unusable_gpu == "stop":
             raise HzlibError(message)
         logger.warning(f"WARNING: {message}")
 

@@ -54,4 +54,7 @@ def _source(module: str) -> tuple[str, list[str]] | None:
 
 
 def _plain(value: Any) -> Any:
-    return value.model_dump(mode="json") if isinstance(value, BaseModel) else str(value)
+    if not isinstance(value, BaseModel):
+        return str(value)
+    # So that a setting added by a later version does not start every training run anew.
+    return value.model_dump(mode="json", exclude_defaults=True)

@@ -96,6 +96,12 @@ class Site:
         with (self.outdir / name).open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
 
+    def training_history(self):
+        """The steps at which training saved on being stopped, and those from which it started."""
+        log = (self.outdir / "train" / "history.log").read_text()
+        patterns = r"saved at step (\d+)", r"from step (\d+)"
+        return [list(map(int, re.findall(pattern, log))) for pattern in patterns]
+
     def hold_trainer(self, process, after_step):
         """Freeze the training once it has passed a step, so that it cannot end before we act."""
 

@@ -60,7 +60,7 @@ def test_more_steps_go_on_from_the_checkpoint_even_after_a_kill(site):
     resumed = (site.outdir / "train" / "model.eqx").read_bytes(), site.table("train/metrics.csv")
 
     assert "The earlier run is kept" in site.run("train", "--forcerun", "train")
-    starts = [line.split()[7] for line in site.log("train").splitlines() if "from step" in line]
-    assert starts[-1] == "0" and int(starts[-2]) >= 50 and starts[-3] == "6"
+    _, (*_, extended, resumed_at, forced) = site.training_history()
+    assert extended == 6 and resumed_at >= 50 and forced == 0
     assert resumed[0] == (site.outdir / "train" / "model.eqx").read_bytes()
     assert untimed(resumed[1]) == untimed(site.table("train/metrics.csv"))

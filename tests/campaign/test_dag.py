@@ -10,7 +10,16 @@ from hzlib.errors import HzlibError
 from hzlib.stages.project import write_project
 from tests.campaign.site import CHAIN, Site, jobs_in
 
-STAGES = {"load_systems", "pool_shard", "pool", "burn_in", "train", "finetune", "evaluate", "report"}
+STAGES = {
+    "load_systems",
+    "pool_shard",
+    "pool",
+    "burn_in",
+    "train",
+    "finetune",
+    "evaluate",
+    "report",
+}
 
 
 @pytest.fixture

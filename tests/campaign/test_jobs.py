@@ -22,6 +22,12 @@ def test_a_cpu_only_cluster_is_one_setting_away():
         assert "gres" not in asked and asked["slurm_partition"] == "cpu"
 
 
+def test_a_rule_can_do_without_its_gpu():
+    cluster = ClusterSettings(cpu_only=["evaluate"])
+    with_gpu = [rule for rule in CODE if "gres" in slurm.resources(cluster, rule)]
+    assert with_gpu == ["burn_in", "train", "finetune"]
+
+
 def test_gpu_jobs_go_to_their_partition_with_their_model():
     cluster = ClusterSettings(account=123, gpus=4, nodes=2, gpu_partition="gpu", gpu_model="a100")
     train, pool = (slurm.resources(cluster, rule) for rule in ("train", "pool"))

@@ -6,10 +6,12 @@ import yaml
 
 from hzlib.config.campaign import Campaign
 from hzlib.config.reading import all_keys, read_campaign
+from hzlib.config.training import SamplerSettings, TrainSettings
 from hzlib.errors import HzlibError
 from hzlib.stages import supervision
+from hzlib.stages.batches import read_batch
 from hzlib.stages.jobs import read_entries
-from hzlib.stages.plan import make_plan
+from hzlib.stages.plan import load_plan, make_plan
 from tests.campaign.site import CHAIN, ROOT
 
 DEFAULTS = ROOT / "config" / "config.yaml"
@@ -97,6 +99,25 @@ def test_only_what_shapes_the_training_starts_it_anew():
 
     assert trajectory(steps=9, checkpoint_every=3, devices=8) == trajectory()
     assert trajectory(optimizer={"learning_rate": 0.5}) != trajectory() != trajectory(batch=3)
+
+
+def test_a_setting_added_by_a_later_version_does_not_start_the_training_anew():
+    class LaterTraining(TrainSettings):
+        novelty: int = 3
+
+    class LaterSampler(SamplerSettings):
+        novelty: int = 3
+
+    now = Campaign(train={"batch": 2})
+    later = now.model_copy(update={"train": LaterTraining(batch=2), "sampler": LaterSampler()})
+    assert make_plan(later).keys == make_plan(now).keys
+
+
+def test_the_bookkeeping_of_format_1_still_opens():
+    folder = ROOT / "tests" / "samples" / "campaign-1"
+    plan = load_plan(folder)
+    assert plan.campaign.train.steps == 6 and len(plan.shards) == 3
+    assert [entry["tag"] for entry in read_batch(folder / "batch-0.json")] == ["ring", "chain"]
 
 
 @pytest.mark.parametrize(("name", "count"), [("config", 7), ("sweep", 16), ("cluster", 5000)])

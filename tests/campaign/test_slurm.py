@@ -13,7 +13,13 @@ import pytest
 from tests.campaign.site import Site, untimed, wait_until
 
 RUN = [str(Path(__file__).with_name("local-slurm.sh")), "run"]
-PROFILE = ("--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1")
+PROFILE = ("--profile", "slurm")
+# The plugin waits ten seconds longer after each look at the queue, and has no setting for that.
+IMPATIENCE = """
+from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+
+RemoteExecutor.next_seconds_between_status_checks = property(lambda _: 0.5, lambda *_: None)
+"""
 ONE_CORE = {rule: {"cpus": 1} for rule in ("burn_in", "train", "finetune", "evaluate")}
 
 pytestmark = [
@@ -27,6 +33,12 @@ pytestmark = [
 
 def slurm(*command):
     return subprocess.check_output([*RUN, *map(str, command)], text=True, timeout=120).strip()
+
+
+def move_to_the_cluster(site):
+    site.prefix = RUN
+    with (site.folder / "Snakefile").open("a") as file:
+        file.write(IMPATIENCE)
 
 
 def submitted(site):
@@ -46,12 +58,6 @@ def assert_trained_alike(site, local):
     assert models[0] == models[1]
 
 
-def stops_and_starts(site):
-    log = site.log("train")
-    patterns = r"saved at step (\d+)", r"from step (\d+)"
-    return [list(map(int, re.findall(pattern, log))) for pattern in patterns]
-
-
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
     train = {"steps": 200, "checkpoint_every": 1000}
@@ -65,8 +71,7 @@ def untrained(local, tmp_path):
     """The local campaign, as it was before the training."""
     site = local.copy(tmp_path / "a clone")
     shutil.rmtree(site.outdir / "train")
-    shutil.rmtree(site.outdir / "logs")
-    site.prefix = RUN
+    move_to_the_cluster(site)
     return site
 
 
@@ -76,13 +81,15 @@ def test_the_profile_gives_the_local_results_with_gpus_on_the_right_jobs(local, 
     # A clone's own .venv has the clone's awkward path too.
     (site.folder / ".venv").symlink_to(sys.prefix)
     site.python = str(site.folder / ".venv" / Path(sys.executable).relative_to(sys.prefix))
-    site.prefix = RUN
+    move_to_the_cluster(site)
     output = site.run(*PROFILE)
 
     assert_trained_alike(site, local)
     assert untimed(site.table("report/summary.csv")) == untimed(local.table("report/summary.csv"))
     gpus = {
-        re.sub("rule_|_wildcards.*", "", job["Comment"]): job.get("TresPerNode", "").split("gpu")[-1]
+        re.sub("rule_|_wildcards.*", "", job["Comment"]): job.get("TresPerNode", "").split("gpu")[
+            -1
+        ]
         for job in submitted(site)
     }
     assert gpus == {
@@ -91,6 +98,7 @@ def test_the_profile_gives_the_local_results_with_gpus_on_the_right_jobs(local, 
         "train": ":fake:2",
     }
     assert re.search("train was given a GPU on .* and cannot use it: .*(JAX|NVIDIA)", output)
+    assert "cores: 1, memory: 4000 MB" in site.log("finetune-0")
     assert not list(tmp_path.rglob("injected"))
 
 
@@ -113,7 +121,7 @@ def test_a_preempted_training_saves_and_goes_on(untrained, local):
     preempt()
     untrained.finish(process)
     assert [job["Restarts"] for job in submitted(untrained)] == ["1"]
-    (stop,), starts = stops_and_starts(untrained)
+    (stop,), starts = untrained.training_history()
     assert stop > 10 and starts == [0, stop]
     assert_trained_alike(untrained, local)
 
@@ -126,7 +134,7 @@ def test_a_training_out_of_time_saves_and_comes_back_with_more(untrained, local)
     first, second = submitted(untrained)
     assert (first["JobState"], second["TimeLimit"]) == ("TIMEOUT", "01:30:00")
     assert (first["MinMemoryNode"], second["MinMemoryNode"]) == ("4000M", "6000M")
-    (stop,), starts = stops_and_starts(untrained)
+    (stop,), starts = untrained.training_history()
     assert stop > 10 and starts == [0, stop]
     assert_trained_alike(untrained, local)
 
@@ -139,7 +147,7 @@ def test_a_rerun_takes_over_from_a_killed_snakemake(untrained, local):
     process.wait()
     output = untrained.run("train", *PROFILE)
     assert f"Slurm jobs {orphan['JobId']} are left from a Snakemake that was killed" in output
-    (stop,), starts = stops_and_starts(untrained)
+    (stop,), starts = untrained.training_history()
     assert stop > 10 and starts == [0, stop]
     assert_trained_alike(untrained, local)
 
