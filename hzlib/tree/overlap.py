@@ -1,7 +1,5 @@
 """The overlap of two trees."""
 
-import math
-
 import numpy as np
 
 from hzlib.errors import HzlibError
@@ -34,12 +32,6 @@ def overlap(bra: Tree, ket: Tree) -> complex:
         matrix = np.tensordot(bra.tensors[node].conj(), image, ([0, 1], [0, 1]))
         open_vertices[bra.n_sites + node] = ket.n_sites + twin, matrix
     return complex(np.vdot(bra.top, open_vertices.popitem()[1][1] @ ket.top))
-
-
-def fidelity_susceptibility(first: Tree, second: Tree, step: float) -> float:
-    """−2 ln |⟨first|second⟩| / step², for ground states a `step` apart in some parameter."""
-    fidelity = min(abs(overlap(first, second)), 1.0)
-    return 2 * abs(math.log(fidelity)) / step**2 if fidelity else math.inf
 
 
 def _dense_overlap(bra: Tree, ket: Tree) -> complex:

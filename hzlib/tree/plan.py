@@ -53,6 +53,10 @@ class Plan(NamedTuple):
 
 
 ENTER, TURN, EXIT, LEAF = range(4)
+# On a CPU, a wide batch is worked this many bytes of messages at a time, to stay in the cache.
+_STEP_BYTES = 2**20
+# The backward pass of each step touches the whole pool that it read.
+_MOST_STEPS = 32
 
 
 def make_plan(children: Children, flipped: np.ndarray, groups: Sequence[Group]) -> Plan:
@@ -106,9 +110,7 @@ def fold(
         return _take(leaves, 0)
     pools = [leaves]
     for stage, nodes in zip(plan.stages, data, strict=True):
-        left, right = _fetch(pools, stage.left), _fetch(pools, stage.right)
-        batch = stage.register is None
-        pools.append(join(nodes, left, right) if batch else _scan(stage, join, nodes, left, right))
+        pools.append((_batch if stage.register is None else _scan)(stage, join, nodes, pools))
     return _take(pools[-1], plan.root)
 
 
@@ -177,13 +179,41 @@ def _widened(*arrays: Any) -> list[Array]:
 
 
 def _fetch(pools: list[Message], fetch: Fetch) -> Message:
-    parts = [_take(pools[pool], rows) for pool, rows in sorted(fetch.rows.items())]
+    return _take(*_source(pools, fetch))
+
+
+def _source(pools: list[Message], fetch: Fetch) -> tuple[Message, Array]:
+    """Messages, and the rows of them that `fetch` names. One pool serves as it is, uncopied."""
     if fetch.order is None:
-        return parts[0]
-    return _take(jax.tree.map(lambda *x: jnp.concatenate(_widened(*x)), *parts), fetch.order)
+        [(pool, rows)] = fetch.rows.items()
+        return pools[pool], jnp.asarray(rows)
+    parts = [_take(pools[pool], rows) for pool, rows in sorted(fetch.rows.items())]
+    return jax.tree.map(lambda *x: jnp.concatenate(_widened(*x)), *parts), jnp.asarray(fetch.order)
 
 
-def _scan(stage: Stage, join: Callable, data: Any, registers: Message, right: Message) -> Message:
+def _batch(stage: Stage, join: Callable, data: Any, pools: list[Message]) -> Message:
+    (left, first), (right, second) = _source(pools, stage.left), _source(pools, stage.right)
+
+    def work(inputs: tuple) -> Message:
+        nodes, first, second = inputs
+        return join(nodes, _take(left, first), _take(right, second))
+
+    inputs, count = (data, first, second), len(first)
+    size = sum(x.size // len(x) * x.dtype.itemsize for x in jax.tree.leaves(left))
+    steps = min(count, count * size // _STEP_BYTES, _MOST_STEPS)
+    if steps < 2 or jax.default_backend() != "cpu":
+        return work(inputs)
+    width = -(-count // steps)
+    steps = -(-count // width)
+    inputs = jax.tree.map(
+        lambda x: fit(x, (steps * width, *x.shape[1:])).reshape(steps, width, *x.shape[1:]), inputs
+    )
+    return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), jax.lax.map(work, inputs))
+
+
+def _scan(stage: Stage, join: Callable, data: Any, pools: list[Message]) -> Message:
+    registers, right = _fetch(pools, stage.left), _fetch(pools, stage.right)
+
     def step(registers: Message, inputs: tuple) -> tuple[Message, None]:
         nodes, right, register, partner = inputs
 

@@ -245,6 +245,17 @@ def test_scans_over_ragged_trees_keep_the_amplitude(seed, double):
         np.testing.assert_allclose(np.exp(log_psi), expected, rtol=1e-10)
 
 
+def test_wide_batches_worked_in_steps_give_the_dense_answers(double, monkeypatch):
+    monkeypatch.setattr("hzlib.tree.plan._STEP_BYTES", 200)
+    _, tree = cases.case(11, bond=4, shape=balanced_shape)
+    quaternions = cases.haar_quaternions(np.random.default_rng(0), 5, 11)
+    packed = pack(tree, np.float64, padding=0)
+    assert packed.plan.stages[0].register is None
+    assert len(packed.tensors[0]) * 2 * 5 * 16 >= 2 * 200  # bytes of the first stage's messages
+    expected = cases.dense_bras(quaternions) @ dense_vector(tree)
+    np.testing.assert_allclose(np.exp(jax.jit(log_amplitude)(packed, quaternions)), expected)
+
+
 def test_relabelling_rotating_and_rescaling_change_nothing(double):
     system, tree = CASES["odd, any shape"]()
     rng = np.random.default_rng(3)

@@ -12,7 +12,7 @@ from hzlib.tree import entanglement, observables, operators
 from hzlib.tree.correlations import pair_correlations, spins
 from hzlib.tree.entanglement import contracted_renyi2, swap_renyi2
 from hzlib.tree.operators import bond_densities
-from hzlib.tree.overlap import fidelity_susceptibility, overlap
+from hzlib.tree.overlap import overlap
 from hzlib.tree.state import Tree, balanced_shape, chain_shape, isometric, random_tree
 from tests.dense import dense_energy, dense_vector
 from tests.tree import cases
@@ -171,10 +171,3 @@ def test_overlaps_that_cannot_be_contracted_are_refused():
         overlap(bra, ket)
     with pytest.raises(HzlibError, match="30 and 7 sites"):
         overlap(bra, cases.case(7)[1])
-
-
-def test_a_turning_spin_has_fidelity_susceptibility_one_quarter():
-    def along(angle):
-        return Tree(chain_shape([0]), (), np.array([np.cos(angle / 2), np.sin(angle / 2)]))
-
-    assert fidelity_susceptibility(along(0.3), along(0.301), 0.001) == pytest.approx(0.25, rel=1e-5)
