@@ -18,6 +18,7 @@ class Files:
         self.model = outdir / "train" / "model.eqx"
         self.metrics = outdir / "train" / "metrics.csv"
         self.history = outdir / "train" / "history.log"
+        self.replaced = outdir / "train" / "replaced"
         self.states = outdir / "finetune" / "states"
         self.stages = outdir / "finetune" / "stages"
         self.results = outdir / "evaluate" / "results"

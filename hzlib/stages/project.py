@@ -12,7 +12,7 @@ SNAKEFILE = ROOT / "Snakefile"
 
 # Each name in a campaign folder, and what it is a copy of.
 COPIES = {"config": "config", "profiles": "profiles", "slurm": "workflow/profiles/slurm"}
-OWN_SNAKEFILE = '''"""Runs the rules of the installed hzlib with the settings in config/config.yaml."""
+OWN_SNAKEFILE = '''"""Runs the installed hzlib with the settings in config/config.yaml."""
 
 from hzlib.stages.project import SNAKEFILE
 

@@ -39,7 +39,8 @@ def forget(plan: Plan, rules: Set[str]) -> None:
     state = files.training_state(plan.trajectory)
     with exclusive(files.job("train"), wait=False):
         if state.exists():
-            aside = state.with_name(f"{state.name}-until-{time.strftime('%Y%m%d-%H%M%S')}")
+            aside = files.replaced / f"{state.name}-{time.strftime('%Y%m%d-%H%M%S')}"
+            files.replaced.mkdir(exist_ok=True)
             state.rename(aside)
             logger.warning(f"Training starts again. The earlier run is kept in {aside}.")
         files.training_code(plan.trajectory).unlink(missing_ok=True)

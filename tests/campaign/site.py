@@ -99,7 +99,7 @@ class Site:
     def training_history(self):
         """The steps at which training saved on being stopped, and those from which it started."""
         log = (self.outdir / "train" / "history.log").read_text()
-        patterns = r"saved at step (\d+)", r"from step (\d+)"
+        patterns = r"saved at step (\d+)", r"from step (\d+) to"
         return [list(map(int, re.findall(pattern, log))) for pattern in patterns]
 
     def hold_trainer(self, process, after_step):

@@ -49,7 +49,7 @@ def test_a_failed_system_gets_a_row_and_is_alone_tried_again(site):
 
 
 def test_more_steps_go_on_from_the_checkpoint_even_after_a_kill(site):
-    site.configure(train={"steps": 300, "checkpoint_every": 50})
+    site.configure(train={"steps": 150, "checkpoint_every": 50})
     process = site.start("train")
     trainer = site.hold_trainer(process, after_step=60)
     assert "is in use by process" in site.run("train", fails=True)
