@@ -1,1 +1,51 @@
-"""Ground states of quadratic spin-½ Hamiltonians. Submodules are internal."""
+"""Ground states of quadratic spin-½ Hamiltonians. The manual is docs/api.md.
+
+Only the names in `__all__` are public. Each is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hzlib.api.building import hamiltonian, hamiltonians
+    from hzlib.api.solving import prepare, solve, sweep
+    from hzlib.api.state import State, load
+    from hzlib.api.walkers import Walkers, burn_in, local_energy, local_spin, step
+    from hzlib.errors import HzlibError
+    from hzlib.systems.hamiltonian import Hamiltonian
+
+__all__ = [
+    "Hamiltonian",
+    "HzlibError",
+    "State",
+    "Walkers",
+    "burn_in",
+    "hamiltonian",
+    "hamiltonians",
+    "load",
+    "local_energy",
+    "local_spin",
+    "prepare",
+    "solve",
+    "step",
+    "sweep",
+]
+_HOMES = {
+    "errors": ("HzlibError",),
+    "systems.hamiltonian": ("Hamiltonian",),
+    "api.building": ("hamiltonian", "hamiltonians"),
+    "api.solving": ("prepare", "solve", "sweep"),
+    "api.state": ("State", "load"),
+    "api.walkers": ("Walkers", "burn_in", "local_energy", "local_spin", "step"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"hzlib.{module}"), name)
+    raise AttributeError(f"module 'hzlib' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

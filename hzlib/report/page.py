@@ -83,6 +83,7 @@ def _grouped_warnings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]
             failed = text == row.get("error")
             kind = _NUMBER.sub("#", text.replace(row["tag"], "") if failed else text)
             group = groups.setdefault(kind, {"text": text, "failed": failed, "rows": []})
+            group["varies"] = group.get("varies") or text != group["text"]
             if index not in group["rows"][-1:]:
                 group["rows"].append(index)
     return sorted(groups.values(), key=lambda group: (not group["failed"], -len(group["rows"])))

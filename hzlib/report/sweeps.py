@@ -16,11 +16,12 @@ QUANTITIES = {
     "gap": "gap",
     "cut": "cut",
     "renyi2": "Rényi-2 entropy",
-    "total_sz": "total Sᶻ",
+    "total_sz": "total S_z",
     "total_s2": "total S²",
     "largest entropy": "largest entropy of a cut",
     "structure peak": "peak of S(q) / N",
 }
+_NO_SPIN = 1e-6
 
 
 class Point(NamedTuple):
@@ -61,7 +62,7 @@ def sweeps(points: Sequence[Point]) -> list[dict[str, Any]]:
     described = []
     for (name, names), ensembles in grouped.items():
         members = [point for ensemble in ensembles.values() for point in ensemble]
-        present = [key for key in QUANTITIES if _numbers(members, key)]
+        present = [key for key in QUANTITIES if _is_worth_drawing(members, key)]
         described.append(
             {
                 "name": name,
@@ -71,6 +72,12 @@ def sweeps(points: Sequence[Point]) -> list[dict[str, Any]]:
             }
         )
     return described
+
+
+def _is_worth_drawing(points: Sequence[Point], key: str) -> bool:
+    """A total spin that vanishes by symmetry would be drawn as its rounding errors."""
+    values = _numbers(points, key)
+    return any(abs(value) > _NO_SPIN for value in values) if "total" in key else bool(values)
 
 
 def _averaged(ensemble: Sequence[Point], at: Sequence[Any], keys: Sequence[str]) -> dict[str, Any]:

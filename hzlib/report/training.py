@@ -1,11 +1,12 @@
-"""metrics.csv as curves of a few hundred points, however long the run."""
+"""metrics.csv as curves of at most a hundred points, however long the run."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-_POINTS = 100
+_FEWEST_POINTS, _MOST_POINTS = 30, 100
 # With fewer visits than this, a system has no curve of its own.
 _LEAST_VISITS = 3
 
@@ -20,14 +21,21 @@ class Training(NamedTuple):
 def read_training(path: Path) -> Training:
     import pandas as pd
 
-    table = pd.read_csv(path, converters={"system": str})
+    table = pd.read_csv(path, usecols=lambda name: name != "system")
+    # Read apart, since a tag such as "NA" is no missing value.
+    table["system"] = pd.read_csv(path, usecols=["system"], dtype=str, na_filter=False)["system"]
     if "skipped" in table:
         table = table[table["skipped"] == 0]
     if table.empty:
         return Training([], {})
     steps, sites = table["step"].to_numpy(float), table.get("n_sites", np.nan)
+    per_site = table["energy"] / sites
+    by_name = per_site.groupby(table["system"])
+    # Systems differ by more than training gains, so each is also compared with itself.
+    progress = (per_site - by_name.transform("mean")).where(by_name.transform("size") > 1)
     quantities = {
-        "energy per site": table["energy"] / sites,
+        "energy per site, less each system's own mean": progress,
+        "energy per site": per_site,
         "spread of the local energy / √N": table["energy_std"] / sites**0.5,
         "entropy of the routes": table.get("route_entropy", np.nan),
         "acceptance of moves": table.get("acceptance", np.nan),
@@ -50,7 +58,8 @@ def read_training(path: Path) -> Training:
 def _binned(steps: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Means over equal runs of rows, with the error from their scatter (NaN for a run of one)."""
     steps, values = steps[np.isfinite(values)], values[np.isfinite(values)]
-    bins = np.arange(len(values)) // max(1, -(-len(values) // _POINTS))
+    points = np.clip(2 * len(values) ** 0.5, _FEWEST_POINTS, _MOST_POINTS)
+    bins = np.arange(len(values)) // max(1, math.ceil(len(values) / points))
     counts = np.bincount(bins)
     means = np.bincount(bins, values) / counts
     with np.errstate(invalid="ignore", over="ignore"):

@@ -92,7 +92,8 @@ function pagedTable(pageSize, rowClass = () => null) {
       items.some((item) => typeof value(item) === "number") ? null : "text");
     const head = columns.map((column, k) => {
       const order = sorted?.name === column.name && (sign > 0 ? "ascending" : "descending");
-      const button = html("button", { click: () => sortBy(column) }, column.name);
+      const words = column.name.split(/(?<=_)/).map((word) => [word, html("wbr")]);
+      const button = html("button", { click: () => sortBy(column) }, words);
       return html("th", { class: align[k], "aria-sort": order }, button);
     });
     const body = shown.map((item) => html("tr", { class: rowClass(item) }, columns.map((column, k) =>

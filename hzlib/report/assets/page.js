@@ -45,8 +45,10 @@ function showSummary() {
 }
 
 function showWarnings(most = WARNINGS_SHOWN) {
-  const entry = ({ text, failed, rows }) => html("div", { class: failed ? "warning failed" : "warning" },
-    html("p", {}, rows.length > 1 && html("b", {}, `${plural(rows.length, "system")}: `), text),
+  const entry = ({ text, failed, varies, rows }) => html("div", { class: failed ? "warning failed" : "warning" },
+    html("p", {},
+      rows.length > 1 && html("b", {}, plural(rows.length, "system"), varies ? ", the first of which says: " : ": "),
+      text),
     html("p", {}, rows.slice(0, TAGS_SHOWN).map(systemLink),
       rows.length > TAGS_SHOWN &&
         html("a", { href: "#summary", click: () => updateSummary({ only: rows }) }, "list them all")));
@@ -65,7 +67,7 @@ function showTraining() {
   });
   section("training",
     html("h2", {}, "Training"),
-    html("p", { class: "note" }, "Means over consecutive steps. Each step sees other systems, which makes most of the scatter."),
+    html("p", { class: "note" }, "Means over consecutive steps. Each step sees other systems, which adds scatter."),
     html("div", { class: "figures" }, figures));
 }
 

@@ -11,12 +11,13 @@ const levelsOf = (row, names) =>
 function energyFigures(row, stages) {
   const bond = { label: "χ", log: true, whole: true }, reference = cell(row, "reference_energy");
   const points = stages.map(([x, y]) => ({ x, y }));
-  const excess = points.map(({ x, y }) => ({ x, y: (y - reference) / Math.abs(reference) }));
+  const floor = reference ?? cell(row, "energy"), name = reference === null ? "final energy" : "reference";
+  const excess = points.map(({ x, y }) => ({ x, y: (y - floor) / Math.abs(floor) }));
   const above = excess.filter(({ y }) => y > 1e-15 && Number.isFinite(y));
   return [
     figure("Energy against χ", "The best contracted energy at each bond dimension.",
       chart([{ points }], bond, {}, levelsOf(row, [["reference", "reference_energy"]]))),
-    above.length > 1 && figure("Relative gap against χ", "(E − reference) / |reference|, where it is positive.",
+    above.length > 1 && figure(`Distance from the ${name}`, `(E − ${name}) / |${name}|, where it is positive.`,
       chart([{ points: above }], bond, { log: true })),
   ];
 }

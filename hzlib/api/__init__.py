@@ -1,0 +1,1 @@
+"""What `hzlib` exports. Import it from there; these modules may move."""
