@@ -35,10 +35,10 @@ from hzlib.tree.expectation import tree_energy
 
 DEVICES = 8
 RIVALS, ESTIMATORS, SEEDS = ("kfac", "muon", "adamw"), ("vmc", "exact"), (0, 1)
-MARKS = 100, 200, 400, 600, 800, 1000
+MARKS = 100, 200, 400, 600
 # One padded size, so that each program is compiled once.
 SITES = {"min_sites": 9, "max_sites": 16}
-POOL_SIZE, HELD_OUT, HELD_OUT_SEED = 240, 48, 2001
+POOL_SIZE, HELD_OUT, HELD_OUT_SEED = 240, 96, 2001
 
 HeldOut = Sequence[tuple[Hamiltonian, float]]
 
@@ -134,7 +134,7 @@ def curve(
 
 
 def race() -> None:
-    """Each optimiser with its defaults. A gap is the mean over the seeds of the systems' median."""
+    """Each optimiser with its defaults. They were tuned on other held-out systems than these."""
     with tempfile.TemporaryDirectory() as folder:
         pool = Path(folder, "pool")
         write_pool(pool, PoolSettings(size=POOL_SIZE, **SITES), seed=0)
@@ -152,18 +152,19 @@ def race() -> None:
 
 def _print_race(estimator: str, curves: dict[str, list[Curve]]) -> None:
     budget = min(run.seconds[-1] for runs in curves.values() for run in runs)
-    heads = [f"{mark} steps" for mark in MARKS] + [f"At {budget:.0f} CPU s", "Mean gap there"]
-    print(f"\n{estimator}: median held-out gap in %, ± its standard error over seeds (CPU s)\n")
-    print(f"| Optimiser | {' | '.join(heads)} | Checkpoints |\n{'|---' * (len(heads) + 2)}|")
+    heads = [*(f"{mark} steps" for mark in MARKS), f"{budget:.0f} CPU s"]
+    print(f"\n{estimator}: held-out gaps in %, ± the standard error over seeds\n")
+    print(f"| Optimiser | Measure | {' | '.join(heads)} |\n{'|---' * (len(heads) + 2)}|")
     for name, runs in curves.items():
-        medians = np.array([np.median(run.gaps, axis=1) for run in runs])
-        means = np.array([np.mean(run.gaps, axis=1) for run in runs])
+        for average in np.median, np.mean:
+            gaps = [average(run.gaps, axis=1) for run in runs]
+            timed = [np.interp(budget, run.seconds, g) for run, g in zip(runs, gaps, strict=True)]
+            cells = map(_percent, [*np.transpose(gaps), timed])
+            print(f"| {name} | {average.__name__} gap | {' | '.join(cells)} |")
         seconds = np.mean([run.seconds for run in runs], axis=0)
-        cells = [f"{_percent(at)} ({s:.0f})" for at, s in zip(medians.T, seconds, strict=True)]
-        for gaps in medians, means:
-            cells.append(_percent([np.interp(budget, seconds, row) for row in gaps]))
-        share = max(run.checkpoint_share for run in runs)
-        print(f"| {name} | {' | '.join(cells)} | {share:.1%} |", flush=True)
+        print(f"| {name} | CPU s | {' | '.join(f'{value:.0f}' for value in seconds)} | |")
+    shares = (f"{k} {max(run.checkpoint_share for run in runs):.1%}" for k, runs in curves.items())
+    print(f"\nCheckpoints' share of the time, at most: {', '.join(shares)}", flush=True)
 
 
 def _percent(values: Sequence[float]) -> str:

@@ -11,11 +11,11 @@ ELEMENTWISE = ("adamw", "adam", "amsgrad", "adan", "sgd", "rmsprop")
 # What a setting left at None means, for every optimiser and then for each one.
 _SHARED_DEFAULTS = {"schedule": "cosine", "decay_steps": 1000, "weight_decay": 0.0}
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "kfac": {"learning_rate": 0.1, "momentum": 0.5, "schedule": "inverse", "decay_steps": 200},
+    "kfac": {"learning_rate": 0.3, "momentum": 0.5, "schedule": "inverse", "decay_steps": 200},
     "muon": {"learning_rate": 0.01, "momentum": 0.9},
-    "adamw": {"learning_rate": 2e-3, "momentum": 0.9, "weight_decay": 0.01},
-    "adam": {"learning_rate": 2e-3, "momentum": 0.9},
-    "amsgrad": {"learning_rate": 2e-3, "momentum": 0.9},
+    "adamw": {"learning_rate": 4e-3, "momentum": 0.9, "weight_decay": 0.01},
+    "adam": {"learning_rate": 4e-3, "momentum": 0.9},
+    "amsgrad": {"learning_rate": 4e-3, "momentum": 0.9},
     "adan": {"learning_rate": 3e-3, "momentum": 0.98},
     "sgd": {"learning_rate": 0.01, "momentum": 0.9},
     "rmsprop": {"learning_rate": 5e-4, "momentum": 0.0},
@@ -48,8 +48,8 @@ class OptimizerSettings(Section):
     )
     adamw_ratio: float = Field(0.2, gt=0, description="muon: AdamW's share of the rate")
     damping: float = Field(1e-3, gt=0, description="kfac: added to the curvature")
-    norm_constraint: float = Field(1e-2, gt=0, description="kfac: bound on a step's Fisher norm²")
-    curvature_decay: float = Field(0.95, ge=0, lt=1, description="kfac: of the moving averages")
+    norm_constraint: float = Field(3e-4, gt=0, description="kfac: bound on a step's Fisher norm²")
+    curvature_decay: float = Field(0.99, ge=0, lt=1, description="kfac: of the moving averages")
     invert_every: int = Field(10, ge=1, description="kfac: steps between inversions")
     history: int = Field(10, ge=1, description="lbfgs: pairs of differences kept")
 

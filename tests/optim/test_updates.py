@@ -33,6 +33,9 @@ SETTINGS = {
     "warmup_steps": 0,
     "momentum": 0.8,
     "weight_decay": 0.05,
+    "damping": 0.01,
+    "norm_constraint": 0.01,
+    "curvature_decay": 0.95,
 }
 
 
@@ -124,7 +127,7 @@ def test_any_number_of_devices_gives_the_reference_update(name):
     references = {"muon": muon_reference, "kfac": lambda: kfac_reference(0.01)}
     expected = references.get(name, lambda: optax_reference(name))()
     for devices in DEVICE_COUNTS:
-        optimizer, parameters, state = start(devices, name=name, damping=0.01, **SETTINGS)
+        optimizer, parameters, state = start(devices, name=name, **SETTINGS)
         parameters, state = run(optimizer, parameters, state, STEPS)
         np.testing.assert_allclose(flat(parameters), expected, atol=2e-5, rtol=0)
         assert_split_evenly(state, devices)
@@ -132,7 +135,7 @@ def test_any_number_of_devices_gives_the_reference_update(name):
 
 
 def test_kfac_takes_the_scheduled_rate_inside_its_norm_constraint():
-    started = start(1, name="kfac", damping=0.01, norm_constraint=1e9, **SETTINGS)
+    started = start(1, name="kfac", **SETTINGS | {"norm_constraint": 1e9})
     np.testing.assert_allclose(flat(run(*started, STEPS)[0]), kfac_reference(1e9), atol=1e-4)
 
 
@@ -166,7 +169,7 @@ def test_a_mask_freezes_a_matrix_and_a_zero_gradient_does_not():
 
 @pytest.mark.parametrize("name", ["adan", "sgd", "muon", "kfac"])
 def test_a_step_that_is_not_finite_changes_no_state(name):
-    optimizer, parameters, state = start(3, name=name, damping=0.01, **SETTINGS)
+    optimizer, parameters, state = start(3, name=name, **SETTINGS)
     parameters, state = run(optimizer, parameters, state, [1])
     curvature = draw_curvature(2) if name == "kfac" else None
     cases = [(draw(2), np.nan, curvature), (draw(2), 0.0, curvature), (draw(2), 0.0, curvature)]

@@ -40,7 +40,7 @@ def resharded(folder, state, parameters, devices, **settings):
 
 @pytest.mark.parametrize("name", ["adan", "amsgrad", "rmsprop", "muon", "kfac"])
 def test_a_state_saved_on_8_devices_goes_on_on_3_and_then_on_2(tmp_path, name):
-    settings = SETTINGS | {"name": name, "damping": 0.01}
+    settings = SETTINGS | {"name": name}
     optimizer, parameters, state = start(8, **settings)
     parameters, state = run(optimizer, parameters, state, [1, 2])
     expected, _ = run(optimizer, parameters, state, [3, 4])
