@@ -12,10 +12,9 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.refine.backend import Namespace
 from hzlib.refine.basis import in_sector
 from hzlib.refine.budget import Clock, threads_for
-from hzlib.refine.costs import largest_bond, sweep_work
+from hzlib.refine.costs import ACTIONS, largest_bond, sweep_work
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import Problem
-from hzlib.refine.shapes import SMALL
 from hzlib.refine.sweep import Allowance, Sweeper, Tally
 from hzlib.tree.state import Tree, isometric
 
@@ -141,7 +140,9 @@ class Climb(ABC):
     def _next_cap(self) -> int:
         """Each round costs a fixed multiple of the last, so the last few take most of the time."""
         present = min(self.cap, self.sweeper.bond_dimension)
-        if not self.rounds:
+        if self.error <= self.goal:
+            cap = self.cap
+        elif not self.rounds:
             cap = max(FIRST_BOND, present + present // 4)
         else:
             allowed = min(_WORK_GROWTH * self._work_at(present), self.terms.clock.left / self._pace)
@@ -185,38 +186,46 @@ class SweepClimb(Climb):
     """A round is one sweep."""
 
     _price = 0.0
+    _actions = ACTIONS
 
-    @property
-    def _can_be_exact(self) -> bool:
-        """Whether the middle node can span all states, at little cost."""
-        return self.problem.n_sites <= SMALL and self.layout.largest_leg <= self.limit
-
-    def _next_cap(self) -> int:
-        if self._can_be_exact:
-            return self.limit if self.rounds >= 2 else min(self.limit, max(self.cap, 16))
-        return super()._next_cap()
+    def _allowance(self) -> Allowance:
+        price = 0.0 if self.cap == self.limit else self._price
+        return Allowance(self.cap, price, explore=not self._settling)
 
     def _round(self) -> None:
         sweeper, before, work = self.sweeper, self.sweeper.value, self.sweeper.work
-        fill = self._can_be_exact and self.cap == self.limit
-        price = 0.0 if self._can_be_exact or self.cap == self.limit else self._price
-        allowance = Allowance(self.cap, price, explore=not self._settling, fill=fill)
-        tolerance = 0.01 * self.goal**0.5
-        tally = sweeper.sweep(allowance, tolerance / self.problem.n_sites, self._out_of_time)
-        self._price = PRICE * (tally.price or price)
+        allowance, tolerance = self._allowance(), 0.01 * self.goal**0.5
+        tally = sweeper.sweep(allowance, tolerance / 100, self._out_of_time, actions=self._actions)
+        self._price = PRICE * (tally.price or allowance.price)
         if tally.finished and sweeper.complete:
             self._solve_exactly()
         elif tally.finished:
-            # The middle node alone can turn the state as a whole, so it gets more steps.
-            sweeper.optimise(4, tolerance, out_of_time=self._out_of_time)
-            self._judge(before - sweeper.recount(), tally.discarded)
-            if self.stopped == "goal":
-                self._probe(tolerance)
+            self._conclude(before, tally, tolerance)
         else:
             self.stopped = "time"
             sweeper.recount()
         self.work += sweeper.work - work
         self._keep_if_best()
+
+    def _conclude(self, before: float, tally: Tally, tolerance: float) -> None:
+        # The middle node alone can turn the state as a whole, so it gets more steps.
+        actions = ACTIONS if self._actions == ACTIONS else 8 * self._actions
+        self.sweeper.optimise(actions, tolerance / 100, out_of_time=self._out_of_time)
+        earlier_gain = self._gain
+        self._judge(before - self.sweeper.recount(), tally.discarded)
+        if self.stopped == "goal" and self._actions == ACTIONS and self._needs_a_deep_sweep:
+            self.stopped, self._actions = "", 4 * ACTIONS
+        elif self.stopped:
+            self.probe()
+        # Slow gains that truncation does not explain come from small gaps.
+        elif self.rounds >= 3 and self._gain > max(0.2 * earlier_gain, 10 * self._truncated):
+            self._actions = min(2 * self._actions, 4 * ACTIONS)
+
+    @property
+    def _needs_a_deep_sweep(self) -> bool:
+        """A few steps at each node gain nothing visible across a gap that weak bonds make small."""
+        strengths = np.linalg.norm(self.problem.exchange, axis=(1, 2))
+        return self._work_at(self.cap) < 0.1 or strengths.min() < 0.1 * strengths.max()
 
     def _solve_exactly(self) -> None:
         """Nothing is truncated, so the middle node's lowest eigenvector is the answer."""
@@ -224,13 +233,27 @@ class SweepClimb(Climb):
         if self.given or self.sweeper.residual() < 1e-5:
             self.sweeper.optimise(300, 1e-8, out_of_time=self._out_of_time)
             self._keep_if_best()
-        # Noise brings in the symmetry sectors that the sweeps have left.
-        if self.sweeper.optimise(3000, 1e-8, shake=0.3, out_of_time=self._out_of_time):
+        # Strong noise gives the same chance to the symmetry sectors that the sweeps have left.
+        if self.sweeper.optimise(3000, 1e-8, shake=30, out_of_time=self._out_of_time):
             self.error, self.stopped = 0.0, "goal"
 
-    def _probe(self, tolerance: float) -> None:
+    def probe(self) -> None:
         """Look for a lower state that the bases hold but small steps do not reach."""
         self._keep_if_best()
-        self.sweeper.optimise(60, tolerance, shake=0.3, out_of_time=self._out_of_time)
+        self.sweeper.optimise(80, 1e-8, shake=1, out_of_time=self._out_of_time)
         if (gain := self.value - self.sweeper.value) > self.goal:
-            self.error, self.stopped = gain, ""
+            self.error, self.stopped = max(gain, self.error), ""
+        self._keep_if_best()
+
+
+class ExactClimb(SweepClimb):
+    """Two sweeps for a good start; then the bonds grow until the middle node spans all states."""
+
+    def _next_cap(self) -> int:
+        return self.limit if self.rounds >= 2 else min(self.limit, max(self.cap, 16))
+
+    def _allowance(self) -> Allowance:
+        return Allowance(self.cap, fill=self.cap == self.limit)
+
+    def _conclude(self, before: float, tally: Tally, tolerance: float) -> None:
+        self.sweeper.recount()

@@ -13,6 +13,7 @@ from hzlib.refine.layout import Layout
 
 ACTIONS = 4
 """Applications of H to a node's tensor at each visit."""
+EXACT_UP_TO = 24
 LARGEST_BOND = 1 << 14
 _STEP_WORK = 5e-4
 _MULTIPLY_ADD_WORK = 7e-11
@@ -42,6 +43,13 @@ def sweep_work(layout: Layout, cap: int, is_complex: bool) -> float:
     return step_work(
         (ACTIONS + 2) * float(visits @ costs + costs.max()), is_complex, visits.sum() + 1
     )
+
+
+def exact_work(layout: Layout, is_complex: bool) -> float:
+    """The work of finding the lowest state with nothing truncated."""
+    if layout.problem.n_sites > EXACT_UP_TO:
+        return np.inf
+    return step_work(40 * float(action_cost(*layout.extents).max()), is_complex)
 
 
 def memory_needed(layout: Layout, cap: int, is_complex: bool, lower_states: int = 0) -> float:

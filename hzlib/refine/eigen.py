@@ -9,8 +9,7 @@ from hzlib.refine.backend import Array, namespace, with_row
 
 BASIS = 16
 _KEPT_ON_RESTART = 5
-# Added to the preconditioner's denominators, in units of the Hamiltonian's scale.
-_SHIFT = 0.5
+_SHIFT = 1e-4
 
 
 class Eigenpair(NamedTuple):
@@ -38,6 +37,7 @@ def lowest_eigenpair(
     basis, images = (xp.empty((room, len(vector)), vector.dtype) for _ in range(2))
     small = np.zeros((room, room), vector.dtype)
     direction, size, converged = vector / _norm(vector), 0, False
+    previous = np.zeros(0)
     for used in range(1, actions + 1):
         image = apply(direction) if used == 1 else apply_roughly(direction)
         basis, images = with_row(basis, size, direction), with_row(images, size, image)
@@ -49,17 +49,21 @@ def lowest_eigenpair(
         if used == actions or out_of_time():
             break
         residual = weights @ images[:size] - value * vector
-        if converged := _norm(residual) <= tolerance:
+        length = _norm(residual)
+        if converged := length <= tolerance:
             break
-        if used == 1:
+        if used % 4 == 1:
             # A positive preconditioner cannot steer towards an interior eigenvalue.
-            scaling = 1 / (diagonal - (diagonal.min() - _SHIFT))
+            scaling = 1 / (diagonal - (min(value, float(diagonal.min())) - length - _SHIFT))
         if size == room:
-            size = _KEPT_ON_RESTART
-            kept = xp.asarray(vectors[:, :size].T)
-            basis = with_row(basis, slice(size), kept @ basis)
-            images = with_row(images, slice(size), kept @ images)
-            small[:size, :size] = np.diag(values[:size])
+            # With the previous vector kept as well, a restart loses almost nothing.
+            chosen = np.column_stack([vectors[:, :_KEPT_ON_RESTART], np.append(previous, 0)])
+            chosen, size = np.linalg.qr(chosen)[0], _KEPT_ON_RESTART + 1
+            basis = with_row(basis, slice(size), xp.asarray(chosen.T) @ basis)
+            images = with_row(images, slice(size), xp.asarray(chosen.T) @ images)
+            overlaps = vectors.conj().T @ chosen
+            small[:size, :size] = overlaps.conj().T * values @ overlaps
+        previous = vectors[:, 0]
         direction = _orthogonal(residual * scaling, basis[:size])
         if direction is None:
             direction = _orthogonal(residual, basis[:size])

@@ -142,6 +142,62 @@ class LocalHamiltonian:
         return ((ab + a[:, None] + b)[:, :, None] + (ac + c)[:, None, :] + bc).reshape(-1)
 
 
+class DiagonalisedHamiltonian(LocalHamiltonian):
+    """The same, with each leg in the eigenbasis of its block in the mean field of the others.
+
+    Its diagonal is then a good preconditioner, also where couplings differ by orders of magnitude.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        links: Links,
+        sides: dict[tuple[int, int], Array],
+        uses: int,
+        tensor: Array,
+    ) -> None:
+        xp = namespace(tensor)
+        dressed = [block.energy for block in blocks]
+        for leg, others in enumerate(OTHER_LEGS):
+            density = xp.tensordot(tensor.conj(), tensor, (others, others))
+            for other in others:
+                means = xp.tensordot(sides[leg, other], density, 2) * links[leg, other].strength
+                dressed[other] = dressed[other] + xp.tensordot(means, sides[other, leg], 1)
+        self._turns = turns = [
+            _eigenbasis(energy, block.charges)
+            for energy, block in zip(dressed, blocks, strict=True)
+        ]
+        blocks = [
+            block._replace(energy=turn.conj().T @ block.energy @ turn)
+            for block, turn in zip(blocks, turns, strict=True)
+        ]
+        sides = {
+            pair: turns[pair[0]].conj().T @ one @ turns[pair[0]] for pair, one in sides.items()
+        }
+        super().__init__(blocks, links, sides, uses)
+
+    def flattened(self, tensor: Array) -> Array:
+        a, b, c = (turn.conj().T for turn in self._turns)
+        return super().flattened(transformed(tensor, a, b) @ c.T)
+
+    def restored(self, vector: Array) -> Array:
+        a, b, c = self._turns
+        return transformed(super().restored(vector), a, b) @ c.T
+
+
+def _eigenbasis(matrix: Array, charges: np.ndarray | None) -> Array:
+    """Column k has the charge of state k."""
+    xp = namespace(matrix)
+    if charges is None:
+        return xp.linalg.eigh(matrix)[1]
+    host = np.asarray(matrix)
+    vectors = np.zeros_like(host)
+    for charge in np.unique(charges):
+        block = np.ix_(charges == charge, charges == charge)
+        vectors[block] = np.linalg.eigh(host[block])[1]
+    return xp.asarray(vectors)
+
+
 def projected(
     basis: Array,
     leg: int,

@@ -58,14 +58,14 @@ class Problem:
 
     def to_own_frame(self, tree: Tree) -> Tree:
         """Real if the problem is, and the tensors are but for rounding."""
-        tree = _turned(tree, self._spinor_map)
+        tree = turned(tree, self._spinor_map)
         arrays = (*tree.tensors, tree.top)
         if self.real and all(np.abs(array.imag).max() < 1e-13 for array in arrays):
             return Tree(tree.children, tuple(tensor.real for tensor in tree.tensors), tree.top.real)
         return tree
 
     def to_input_frame(self, tree: Tree) -> Tree:
-        return _turned(tree, None if self._spinor_map is None else self._spinor_map.conj().T)
+        return turned(tree, None if self._spinor_map is None else self._spinor_map.conj().T)
 
     @cached_property
     def _spinor_map(self) -> Complex[np.ndarray, "2 2"] | None:
@@ -81,9 +81,9 @@ def pose(source: Hamiltonian) -> Problem:
     """Normalise `source`, and rotate all spins alike if that makes H real."""
     system = source.normalised()
     ups = None if source.sz is None else round(source.n_sites / 2 + source.sz)
-    for rotation in _frames(system) if ups is None else [np.eye(3)]:
-        if _is_real(turned := _rotated(system, rotation)):
-            return Problem(source, turned, rotation, True, ups)
+    for rotation in frames(system) if ups is None else [np.eye(3)]:
+        if _is_real(rotated := _rotated(system, rotation)):
+            return Problem(source, rotated, rotation, True, ups)
     return Problem(source, system, np.eye(3), False, ups)
 
 
@@ -93,9 +93,9 @@ def sectors_of(problem: Problem) -> Problem | None:
     isotropic = np.allclose(system.exchange, system.exchange[:, :1, :1] * np.eye(3), 0, _ROUNDING)
     if problem.ups is not None or (isotropic and not system.field.any()):
         return None
-    for rotation in _frames(system):
-        if (turned := _rotated(system, rotation)).conserves_sz:
-            return Problem(problem.source, turned, rotation, _is_real(turned), None)
+    for rotation in frames(system):
+        if (rotated := _rotated(system, rotation)).conserves_sz:
+            return Problem(problem.source, rotated, rotation, _is_real(rotated), None)
     return None
 
 
@@ -109,7 +109,7 @@ def _is_real(system: Hamiltonian) -> bool:
     return bool(np.abs(odd).max() <= _ROUNDING)
 
 
-def _frames(system: Hamiltonian) -> list[Float[np.ndarray, "3 3"]]:
+def frames(system: Hamiltonian) -> list[Float[np.ndarray, "3 3"]]:
     """Rotations that may make H real. The weakest axis is tried as y first, since no real product
     state points along y."""
     exchange = system.exchange
@@ -122,7 +122,7 @@ def _frames(system: Hamiltonian) -> list[Float[np.ndarray, "3 3"]]:
     return cyclic + [np.roll(axes, shift, axis=0) for shift in (1, 0, 2)]
 
 
-def _turned(tree: Tree, unitary: Complex[np.ndarray, "2 2"] | None) -> Tree:
+def turned(tree: Tree, unitary: Complex[np.ndarray, "2 2"] | None) -> Tree:
     if unitary is None:
         return tree
     tensors = []

@@ -1,21 +1,25 @@
 """The search for one level: race the contestants, climb with the winner, and challenge it."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from hzlib.refine.climb import TRUSTED, Climb, SweepClimb, Terms
-from hzlib.refine.costs import sweep_work
+from hzlib.refine.climb import TRUSTED, Climb, ExactClimb, SweepClimb, Terms
+from hzlib.refine.costs import exact_work, memory_needed, sweep_work
 from hzlib.refine.layout import Layout
+from hzlib.refine.partners import partners, superposed
 from hzlib.refine.problem import Problem, sectors_of
 from hzlib.refine.product import mean_fields, product_tree, sector_tree
+from hzlib.refine.shapes import SMALL
 from hzlib.tree.expectation import tree_energy
+from hzlib.tree.overlap import overlap
 from hzlib.tree.state import Tree, random_tree
 
 # Larger random states take too many sweeps to lose their domain walls.
 _RANDOM_UP_TO = 64
 _RESTARTS = 6
+_QUICK = 2.5  # work for which it is not worth truncating
 # How many times as slowly the product states are annealed, in each round of restarts.
 _EFFORTS = (2, 4, 8, 16, 32)
 
@@ -23,10 +27,22 @@ _EFFORTS = (2, 4, 8, 16, 32)
 def climb_of(name: str, layout: Layout, tree: Tree, terms: Terms) -> Climb:
     """A climb by the chosen method. Only sweeps find excited states."""
     if terms.lower or terms.settings.method == "sweep":
-        return SweepClimb(name, layout, tree, terms)
+        cheap = exact_cost(layout, terms) < min(_QUICK, terms.settings.seconds / 3)
+        small = layout.problem.n_sites <= SMALL and exact_cost(layout, terms) < np.inf
+        return (ExactClimb if cheap or small else SweepClimb)(name, layout, tree, terms)
     from hzlib.refine.gradients import LbfgsClimb, VmcClimb
 
     return {"lbfgs": LbfgsClimb, "vmc": VmcClimb}[terms.settings.method](name, layout, tree, terms)
+
+
+def exact_cost(layout: Layout, terms: Terms) -> float:
+    """The work of a climb that ends with nothing truncated; infinite if a limit forbids it."""
+    is_complex, settings = not layout.problem.real, terms.settings
+    work = exact_work(layout, is_complex)
+    if work == np.inf or layout.largest_leg > (settings.max_bond or np.inf):
+        return np.inf
+    fits = memory_needed(layout, layout.largest_leg, True, len(terms.lower)) <= terms.memory
+    return work if fits else np.inf
 
 
 def product_start(layout: Layout, vectors: np.ndarray) -> Tree:
@@ -46,6 +62,8 @@ def random_start(layout: Layout, rng: np.random.Generator) -> Tree:
 
 def race(climbs: Sequence[Climb], report: Callable[[Climb], None]) -> Climb:
     """The contestant that gets lowest for the same work. Half of them drop out early."""
+    if exact := [climb for climb in climbs if isinstance(climb, ExactClimb)]:
+        return min(exact, key=lambda climb: (exact_cost(climb.layout, climb.terms), climb.value))
     running, first = list(climbs), climbs[0]
     # Until arithmetic outweighs the cost of the calls, a round says little about a shape.
     length = max(0.8, 8 * sweep_work(first.layout, 4, False))
@@ -68,11 +86,28 @@ def _value_after(climb: Climb, work: float) -> float:
     return float(np.interp(np.log(work), np.log(works + 1e-6), values))
 
 
-def finish(champion: Climb, report: Callable[[Climb], None]) -> tuple[Climb, bool]:
+def finish(
+    champion: Climb, report: Callable[[Climb], None], layouts: Sequence[Layout] = ()
+) -> tuple[Climb, bool]:
     """Climb to the top, then see whether another start gets lower.
 
+    A climb by sweeps that drags on gives way to an exact one on the best of `layouts`.
     Returns the best climb, and whether the challenges confirm it.
     """
+    terms = champion.terms
+    if type(champion) is SweepClimb and layouts:
+        layout = min(layouts, key=lambda layout: exact_cost(layout, terms))
+        cost = exact_cost(layout, terms)
+        while not champion.stopped and champion.work < cost / 2:
+            champion.advance()
+            report(champion)
+        if not champion.stopped and 2 * cost < terms.clock.left:
+            start = (
+                champion.tree() if layout is champion.layout else random_start(layout, terms.rng)
+            )
+            exact, confirmed = finish(ExactClimb("exact", layout, start, terms), lambda _: None)
+            if confirmed or exact.value < champion.value:
+                return exact, confirmed
     free_layout, tried = champion.layout, set[int]()
     while True:
         while not champion.stopped:
@@ -113,6 +148,22 @@ def _challenge(champion: Climb, layout: Layout, tried: set[int]) -> Climb | bool
             if climb.stopped in ("time", "sweeps"):
                 return False
 
+    def tunnel(others: Iterable[Tree]) -> Climb | None:
+        """A superposition of the champion with another state of its energy, if that is lower."""
+        bond = 2 * champion.history[-1].bond_dimension
+        affordable = sweep_work(layout, bond, champion.is_complex) < max(6, 3 * champion.work)
+        if isinstance(champion, SweepClimb) and bond <= champion.limit and affordable:
+            for other in others:
+                if not terms.clock.expired() and abs(overlap(tree, other)) < 0.9:
+                    climb = SweepClimb(champion.name, layout, superposed(tree, other), terms)
+                    climb.probe()
+                    if wins(climb):
+                        return climb
+        return None
+
+    tree = champion.tree()
+    if problem.n_sites <= _RANDOM_UP_TO and (lower := tunnel(partners(problem.source, tree))):
+        return lower
     agreed = 0.0  # the work of the climbs that have ended at the champion's energy
     for effort in _EFFORTS:
         valleys = mean_fields(problem, terms.rng, terms.clock.expired, effort)[:_RESTARTS]
@@ -125,7 +176,10 @@ def _challenge(champion: Climb, layout: Layout, tried: set[int]) -> Climb | bool
                 return climb
             if climb.stopped in ("time", "sweeps"):
                 return False
-            agreed += climb.work * (climb.value < champion.value + margin)
+            if climb.value < champion.value + margin:
+                agreed += climb.work
+                if problem.n_sites <= _RANDOM_UP_TO and (lower := tunnel([climb.tree()])):
+                    return lower
             if agreed > max(1.5, 0.3 * champion.work):
                 return True
         if agreed or not rugged or not champion.converged or champion.problem is not problem:

@@ -7,6 +7,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from hzlib.refine.bisection import bisection_shape
+from hzlib.refine.costs import EXACT_UP_TO
 from hzlib.refine.graph import components, coupling_graph, cut_profiles, smooth_modes, spread_order
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.state import Children, chain_shape, subtree_sizes
@@ -33,7 +34,9 @@ def candidate_shapes(
     chain_cut = cut_profiles(graph.tocoo(), order[None]).mean()
     # A block in the middle of a tree has two ends, where a block of a chain has one.
     if chain_cut <= 0.7 * graph.sum() / n_sites or out_of_time():
-        return chain
+        if n_sites > EXACT_UP_TO:
+            return chain
+        return chain | {"thirds": bisection_shape(graph, rng, thirds=True)}
     trees = {"halves": bisection_shape(graph, rng)}
     if n_sites > 2 * SMALL:
         tree_cut = _typical_cut(graph, trees["halves"])

@@ -14,7 +14,7 @@ from hzlib.refine.backend import accelerator
 from hzlib.refine.budget import Clock, available_memory, threads_for
 from hzlib.refine.classical import classical_ground_state
 from hzlib.refine.climb import GOAL, Climb, OutsideSector, Terms
-from hzlib.refine.costs import largest_bond, memory_needed
+from hzlib.refine.costs import EXACT_UP_TO, largest_bond, memory_needed
 from hzlib.refine.graph import components, coupling_graph, spread_order
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import pose
@@ -103,8 +103,9 @@ def _ground_state(
     winner = search.race(climbs, tell)
     # A loser may have been ahead when it dropped out, and the time may end before it is passed.
     runner_up = min(climbs, key=lambda climb: climb.value)
+    layouts = [climb.layout for climb in climbs if system.n_sites <= EXACT_UP_TO]
     del climbs
-    champion, confirmed = search.finish(winner, tell)
+    champion, confirmed = search.finish(winner, tell, layouts)
     if runner_up.value < champion.value - GOAL * champion.magnitude:
         runner_up.stopped, runner_up.error = champion.stopped, np.inf
         champion = runner_up

@@ -12,7 +12,7 @@ from hzlib.refine.backend import Array, noise, rounded
 from hzlib.refine.costs import ACTIONS, node_cost, step_work
 from hzlib.refine.eigen import lowest_eigenpair
 from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout
-from hzlib.refine.operators import Block, LocalHamiltonian
+from hzlib.refine.operators import Block, DiagonalisedHamiltonian, LocalHamiltonian
 from hzlib.tree.state import Tree, isometric
 
 _WORTH_SINGLE = 4e6  # multiply-adds of one action
@@ -151,17 +151,23 @@ class Sweeper:
         """Lower the centre's energy, after adding noise of norm `shake`. True if it converged."""
         # A few corrections need not be exact, and single precision is twice as quick.
         mixed = 1 < actions <= ACTIONS and self._cost(self.centre) > _WORTH_SINGLE
-        local = LocalHamiltonian(self._legs, self._links, self._sides, 1 if mixed else actions)
+        around = self._legs, self._links, self._sides, 1 if mixed else actions
+        if actions > ACTIONS:
+            local: LocalHamiltonian = DiagonalisedHamiltonian(*around, self.tensors[self.centre])
+        else:
+            local = LocalHamiltonian(*around)
         rough = local.in_single_precision(actions - 1) if mixed else local
         vector, mask = local.flattened(self.tensors[self.centre]), self._mask(local)
+        diagonal = local.diagonal()
         if shake:
             kick = noise(self.rng, vector.shape, self.xp) * (1 if mask is None else mask)
+            kick = kick / (diagonal - (diagonal.min() - 1)) ** 2
             vector = vector + kick * (shake / self.xp.linalg.norm(kick))
         found = lowest_eigenpair(
             self._action(local, mask),
             self._action(rough, mask),
             vector,
-            local.diagonal(),
+            diagonal,
             actions,
             tolerance,
             out_of_time,
@@ -235,7 +241,7 @@ class Sweeper:
         if a is None or b is None or c is None:
             return None
         allowed = a[:, None, None] + b[:, None] + c == self.layout.problem.ups
-        return self.xp.asarray(local.flattened(allowed))
+        return self.xp.asarray(allowed.transpose(local.order).ravel())
 
     def _action(
         self, local: LocalHamiltonian, mask: Array | None = None
