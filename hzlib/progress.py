@@ -6,8 +6,10 @@ Both appear only where logging was started at INFO, so a library user gets neith
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -15,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BEFORE_A_BAR = 1.0
 _SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_BEATS = 20.0
 _ERASE = "\r\x1b[K"
 
 
@@ -61,6 +64,22 @@ def with_bar(items: Iterable[Item], name: str, total: int, done: int = 0) -> Ite
                 _write(tqdm.format_meter(count, total, elapsed, width, name, initial=done) + "\r")
     finally:
         _write(_ERASE)
+
+
+@contextmanager
+def heartbeat(name: str) -> Iterator[None]:
+    """A line now and then, on a terminal too, during work that has nothing to count."""
+    began, ended = time.monotonic(), threading.Event()
+
+    def beat() -> None:
+        while not ended.wait(_SECONDS_BETWEEN_BEATS):
+            log.getChild("heartbeat").info("%s: at work for %.0f s", name, time.monotonic() - began)
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def _on_a_terminal() -> bool:

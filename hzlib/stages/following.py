@@ -104,11 +104,11 @@ def follow(
 
 def fidelity_columns(along: str, first: Point, second: Point) -> dict[str, Any]:
     """F, and χ_F = −2 ln F / δ² at the midpoint, for two ground states a step δ apart."""
-    systems, trees = zip(first, second, strict=True)
+    systems = first[0], second[0]
     low, high = sorted(system.parameters[along] for system in systems)
     between = f"between {along} = {low:g} and {high:g}"
     try:
-        value = fidelity(systems, *trees)
+        value = fidelity(systems, first[1], second[1])
     except HzlibError as error:
         return {"warnings": [f"The fidelity {between} is withheld. {error}"]}
     columns = {"fidelity": value, "fidelity_midpoint": float(f"{(low + high) / 2:.15g}")}

@@ -1,8 +1,5 @@
 """The fidelity of two ground states, whether or not they have broken a symmetry."""
 
-from functools import reduce
-from itertools import product
-
 import numpy as np
 from jaxtyping import Inexact
 
@@ -25,11 +22,11 @@ def fidelity(systems: tuple[Hamiltonian, Hamiltonian], bra: Tree, ket: Tree) -> 
     axes = [axis for axis in (2, 0, 1) if all(_is_symmetric(one, axis) for one in systems)]
     # Two half turns give the third, and on an odd number of spins they anticommute.
     paulis = [np.real_if_close(2 * SPIN[axis]) for axis in axes[: 2 - bra.n_sites % 2]]
-    turns = [
-        reduce(np.matmul, factors, np.eye(2))
-        for factors in product(*([np.eye(2), pauli] for pauli in paulis))
-    ]
-    characters = reduce(np.kron, [np.array([[1, 1], [1, -1]]) / 2] * len(paulis), np.eye(1))
+    turns: list[np.ndarray] = [np.eye(2)]
+    characters: np.ndarray = np.eye(1)
+    for pauli in paulis:
+        turns += [turn @ pauli for turn in turns]
+        characters = np.kron([[0.5, 0.5], [0.5, -0.5]], characters)
 
     def by_sector(first: Tree, second: Tree) -> np.ndarray:
         return characters @ [overlap(first, _turned(second, turn)) for turn in turns]
