@@ -1,6 +1,6 @@
 """How each reader's time and memory grow with the bonds, and how fast the limits refuse.
 
-python -m benchmarks.readers [BONDS] compares BONDS (100,000 by default) with ten times as many.
+python -m benchmarks.readers [FORMAT...] runs all of it, or only the named rows of the first table.
 """
 
 import gzip
@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,9 @@ from hzlib.systems import limits
 from hzlib.systems.load import load_systems
 
 TARGET = 12
+BONDS = 100_000
 ROUNDS = 3
+SMALL_RUNS = 5  # in each round: one short run says little on a shared machine
 BONDS_PER_SITE = 10
 
 Bonds = list[tuple[int, int, float]]
@@ -140,15 +142,19 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.apply(function, arguments)
 
 
-def growth(folder: Path, count: int) -> Iterator[str]:
-    yield f"| Format | s for {10 * count:,} bonds | MB | time ratio | memory ratio |"
+def one_round(small: Path, large: Path) -> list[Any]:
+    return [np.mean([apart(cost, small) for _ in range(SMALL_RUNS)], axis=0), apart(cost, large)]
+
+
+def growth(folder: Path, names: Sequence[str]) -> Iterator[str]:
+    yield f"| Format | s for {10 * BONDS:,} bonds | MB | time ratio | memory ratio |"
     yield "|---|---|---|---|---|"
     paths = folder / "small", folder / "large"
-    for name in FORMATS:
-        for path, size in zip(paths, (count, 10 * count), strict=True):
+    for name in names:
+        for path, size in zip(paths, (BONDS, 10 * BONDS), strict=True):
             apart(write_format, path, name, size)
         # The sizes take turns, so that a busy spell of the machine slows both.
-        rounds = np.array([[apart(cost, path) for path in paths] for _ in range(ROUNDS)])
+        rounds = np.array([one_round(*paths) for _ in range(ROUNDS)])
         seconds, memory = np.median(rounds[:, 1], axis=0)
         ratios = [statistics.median(column) for column in (rounds[:, 1] / rounds[:, 0]).T]
         cells = [f"{ratio:.1f}{' (missed)' * bool(ratio > TARGET)}" for ratio in ratios]
@@ -165,14 +171,15 @@ def refusals(folder: Path) -> Iterator[str]:
         yield f"| {name} | {path.stat().st_size / 1e6:.0f} | {seconds:.3f} | {memory:.0f} |"
 
 
-def main(count: int = 100_000) -> None:
+def main(names: Sequence[str] = ()) -> None:
     print(f"Ten times the bonds may cost at most {TARGET} times the time and memory.")
     with tempfile.TemporaryDirectory() as folder:
-        for table in growth(Path(folder), count), refusals(Path(folder)):
+        tables = growth(Path(folder), names or list(FORMATS)), refusals(Path(folder))
+        for table in tables[: 1 if names else 2]:
             print()
             for row in table:
                 print(row, flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(sys.argv[1:])

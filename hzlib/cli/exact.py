@@ -20,12 +20,15 @@ def exact(
     sz: Sz = None,
 ) -> None:
     """Diagonalise exactly, up to 24 spins (26 if S_z is conserved)."""
+    from hzlib.progress import counted
+    from hzlib.stages.runtime import start_logging
     from hzlib.systems.exact import check_feasible
 
     systems = read_inputs(inputs, options, sz)
     for system in systems:
         check_feasible(system, states or 1)
-    rows = (_row(system, states) for system in systems)
+    start_logging(None)
+    rows = counted((_row(system, states) for system in systems), "exact", len(systems))
     if not as_json:
         # The warnings are already on standard error, and the error is always 0.
         rows = (row | {"warnings": None, "energy_error": None} for row in rows)

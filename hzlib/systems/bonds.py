@@ -11,6 +11,8 @@ from hzlib.systems.names import BadInput, quoted
 
 Pairs = Int[np.ndarray, "bonds 2"]
 Exchange = Float[np.ndarray, "bonds 3 3"]
+Couplings = Float[np.ndarray, "bonds ..."]
+"""A number, a diagonal or a matrix for each bond."""
 Place = Callable[[int], str]
 """Says where row k stands in the input, such as "line 14"."""
 
@@ -19,6 +21,15 @@ CROSS: Float[np.ndarray, "3 3 3"] = np.cross(np.eye(3)[:, None], np.eye(3)).tran
 
 _ROUNDING = 1e-12
 _BLOCK = 4096
+
+
+def as_matrices(group: Couplings) -> Exchange:
+    """From one number, one diagonal or one matrix a bond."""
+    if group.ndim == 3:
+        return group
+    exchange = np.zeros((len(group), 3, 3))
+    exchange[:, range(3), range(3)] = group[:, None] if group.ndim == 1 else group
+    return exchange
 
 
 def check_finite(values: Float[np.ndarray, "rows ..."], place: Place) -> None:
@@ -36,7 +47,7 @@ def check_finite(values: Float[np.ndarray, "rows ..."], place: Place) -> None:
 def sorted_bonds(
     n_sites: int,
     pairs: Pairs,
-    exchange: Exchange,
+    exchange: Couplings,
     place: Place,
     *,
     duplicates: str | None = None,
@@ -70,7 +81,7 @@ def sorted_bonds(
     keys = np.minimum(first, second) * n_sites + np.maximum(first, second)
     frozen = exchange.flags.owndata and exchange.flags.c_contiguous and not exchange.flags.writeable
     if frozen and (first < second).all() and (keys[1:] > keys[:-1]).all():
-        return pairs.copy(), exchange
+        return pairs.copy(), as_matrices(exchange)
     order = np.argsort(keys)
     if not np.diff(keys[order]).all():
         order = np.argsort(keys, kind="stable")  # Slower, but keeps repeats in the file's order.
@@ -84,13 +95,13 @@ def sorted_bonds(
 
 
 def _gathered(
-    exchange: Exchange, order: Int[np.ndarray, " bonds"], flipped: Bool[np.ndarray, " bonds"]
+    exchange: Couplings, order: Int[np.ndarray, " bonds"], flipped: Bool[np.ndarray, " bonds"]
 ) -> Exchange:
-    """exchange[order], transposed where flipped; in blocks, whose copies stay in the cache."""
-    result = np.empty(exchange.shape)
+    """Matrices in this order, transposed where flipped; in blocks that stay in the cache."""
+    result = np.empty((len(order), 3, 3))
     for start in range(0, len(order), _BLOCK):
         rows, block = order[start : start + _BLOCK], result[start : start + _BLOCK]
-        block[:] = exchange[rows]
+        block[:] = as_matrices(exchange[rows])
         turned = flipped[rows]
         block[turned] = block[turned].transpose(0, 2, 1)
     return result

@@ -131,6 +131,8 @@ def test_lists_make_a_sweep_whose_values_are_kept(read_all):
     assert [system.parameters for system in systems] == points
     assert len({system.tag for system in systems}) == 4
     assert systems[3].fingerprint == built("square:2x3,J=2,J2=0.001").fingerprint
+    (rounded,) = load_systems({"lattice": "chain", "size": 2, "h": [0.1 + 0.2]})
+    assert rounded.tag == "chain_2_h=0.3"
     ranged = load_systems(["chain:4,h=0..0.3..0.1"])
     assert [system.parameters["h"] for system in ranged] == [0, 0.1, 0.2, 0.3]
 

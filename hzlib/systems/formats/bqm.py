@@ -14,7 +14,7 @@ from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
 from hzlib.systems.bonds import Pairs, Place, merge_repeats, sorted_bonds
 from hzlib.systems.formats import rows, values
-from hzlib.systems.formats.cells import numeric_rows
+from hzlib.systems.formats.cells import numeric_rows, ranked
 from hzlib.systems.formats.description import assemble, in_label_order, label, site_labels
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, plain, within
@@ -51,7 +51,7 @@ def read_coo(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Hami
         raise BadInput("the model has no rows `i j bias`. Add its terms.")
     rows.check_length(text, first.number - 1, limits.BONDS + limits.SITES)
     ends, biases, lines = numeric_rows(text, first, "i j bias", options.decimal)
-    variables, ends = np.unique(ends, return_inverse=True)
+    variables, ends = ranked(ends)
     is_linear = ends[:, 0] == ends[:, 1]
     limits.check_size(len(variables), int((~is_linear).sum()))
 
@@ -115,8 +115,7 @@ def _model(
     """H = Σ a_i v_i + Σ b_ij v_i v_j + offset, with v = 2Sᶻ (SPIN) or 1/2 + Sᶻ (BINARY)."""
     n_sites = len(variables)
     slope, shift = (2.0, 0.0) if vartype == "spin" else (1.0, 0.5)
-    exchange = np.zeros((len(ends), 3, 3))
-    exchange[:, 2, 2] = biases
+    exchange = np.outer(biases, [0, 0, 1])
     pairs, exchange = sorted_bonds(
         n_sites, ends, exchange, place, duplicates=options.duplicates, labels=variables
     )

@@ -105,7 +105,8 @@ class Labels:
                 return codes
         except (ValueError, OverflowError):
             pass
-        return np.array(values.each(self._code, cells, place), np.int64)
+        known = list(map(self._codes.get, cells))
+        return np.array(values.each(self._code, cells, place) if None in known else known, np.int64)
 
     def _code(self, cell: str) -> int:
         if cell not in self._codes:
@@ -135,9 +136,21 @@ class Labels:
             named = codes >= _FIRST_NAME
             codes = codes.copy()
             codes[named] = _FIRST_NAME + ranks[codes[named] - _FIRST_NAME]
-        found, sites = np.unique(codes, return_inverse=True)
+        found, sites = ranked(codes)
         limits.check_size(len(found))
         return sites, [*found[found < _FIRST_NAME].tolist(), *names]
+
+
+def ranked(codes: Int[np.ndarray, "..."]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct codes in ascending order, and each code's place among them."""
+    low = int(codes.min(initial=_FIRST_NAME))
+    span = int(codes.max(initial=low)) - low + 1
+    if span > codes.size:
+        return np.unique(codes, return_inverse=True)
+    # Labels are nearly always dense, and then a table takes linear time where sorting does not.
+    shifted, present = codes - low, np.zeros(span, bool)
+    present[shifted] = True
+    return low + np.flatnonzero(present), (np.cumsum(present) - 1)[shifted]
 
 
 def numeric_rows(

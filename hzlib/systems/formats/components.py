@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 from jaxtyping import Float
 
-from hzlib.systems.bonds import CROSS, Exchange, Place
+from hzlib.systems.bonds import CROSS, Couplings, Place
 from hzlib.systems.names import BadInput, plain
 
 _AXES = dict(zip("xyz", np.eye(3), strict=True))
@@ -47,11 +47,13 @@ def exchange_of(
     n_bonds: int,
     default: float | None,
     place: Place,
-) -> tuple[Exchange, list[str]]:
+) -> tuple[Couplings, list[str]]:
     """The sum of the components, where NaN is "not given", and notes on what was assumed.
 
     `J` may hold a matrix for each bond.
     """
+    if given.keys() == {"J"} and not np.isnan(given["J"]).any():
+        return given["J"], []
     exchange = np.zeros((n_bonds, 3, 3))
     filled, nonzero = {}, {}
     for name, column in given.items():

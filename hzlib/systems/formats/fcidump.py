@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
-from hzlib.systems.bonds import Place
+from hzlib.systems.bonds import Place, as_matrices
 from hzlib.systems.formats import rows, values
 from hzlib.systems.formats.cells import numeric_rows
 from hzlib.systems.formats.description import assemble
@@ -63,11 +63,12 @@ def read_fcidump(text: str, head: Sequence[rows.Line], options: ReadOptions) -> 
 
     pairs = np.argwhere(np.triu((mutual != 0) | (hopping != 0)))
     diagonals = np.stack([matrix[tuple(pairs.T)] for matrix in (hopping, hopping, mutual)], axis=1)
+    diagonals[:, :2] *= 2
     has_core = not indices.any(axis=1).all()
     return assemble(
         n,
         pairs,
-        values.as_matrices(diagonals * [2, 2, 1]),
+        as_matrices(diagonals),
         np.outer(own + mutual.sum(axis=1) / 2, [0, 0, 1]),
         offset=core + own.sum() / 2 + mutual.sum() / 8,
         sz=n_pairs - n / 2,

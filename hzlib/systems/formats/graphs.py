@@ -69,7 +69,8 @@ def read_graph(
     }
     exchange, notes = components.exchange_of(given, len(edges), options.default_weight, place)
     warnings = _unread(on_edges, COUPLINGS, "edge") + _unread(on_nodes, FIELDS, "node")
-    if not values.flag(keys.get("directed")) and (exchange != exchange.transpose(0, 2, 1)).any():
+    has_direction = exchange.ndim == 3 and (exchange != exchange.transpose(0, 2, 1)).any()
+    if has_direction and not values.flag(keys.get("directed")):
         warnings.append(
             "some J is not symmetric, but the graph is undirected: each edge is taken as "
             "S_sourceᵀ J S_target in the direction that it is stored; a DiGraph keeps yours"
@@ -141,7 +142,9 @@ def _pairs(
         raise BadInput(f"the id {quoted(labels[site])} is used twice. Keep one.", f"nodes[{site}]")
     sides = []
     for key in "source", "target":
-        ends = values.each(_required(key), on_edges.get(key, [None] * n_edges), place)
+        ends = on_edges.get(key, [None] * n_edges)
+        if not set(map(type, ends)) <= {int}:
+            ends = values.each(_required(key), ends, place)
         sides.append(np.array([sites.get(end, -1) for end in ends], np.int64))
         if (sides[-1] < 0).any():
             row = int(sides[-1].argmin())
@@ -151,8 +154,10 @@ def _pairs(
 
 def _column(cells: list[Any], place: Place, matrices: bool = False) -> np.ndarray:
     """NaN stands for a missing value."""
-    present = [row for row, cell in enumerate(cells) if cell is not None]
     read = values.couplings if matrices else values.numbers
+    if all(cell is not None for cell in cells):
+        return read(cells, place)
+    present = [row for row, cell in enumerate(cells) if cell is not None]
     found = read([cells[row] for row in present], lambda index: place(present[index]))
     column = np.full((len(cells), *found.shape[1:]), np.nan)
     column[present] = found

@@ -42,8 +42,7 @@ def read_gset(text: str, lines: Sequence[rows.Line], options: ReadOptions) -> Ha
             f"{n_sites}. Correct the vertex or the first line.",
             place(int(outside.any(axis=1).argmax())),
         )
-    exchange = np.zeros((n_edges, 3, 3))
-    exchange[:, 2, 2] = 2 * weights
+    exchange = np.outer(weights, [0, 0, 2])
     vertices = tuple(range(1, n_sites + 1))
     pairs, exchange = sorted_bonds(
         n_sites, ends - 1, exchange, place, duplicates=options.duplicates, labels=vertices

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
-from hzlib.systems.bonds import Exchange, Pairs, sorted_bonds
+from hzlib.systems.bonds import Exchange, Pairs, as_matrices, sorted_bonds
 from hzlib.systems.formats import values
 from hzlib.systems.formats.description import (
     DESCRIPTION,
@@ -174,8 +174,8 @@ def _dense_bonds(listing: Any, n_sites: int) -> tuple[Pairs, Exchange]:
     present = dense.reshape(n_sites, n_sites, -1).any(axis=2)
     pairs = np.argwhere(np.triu(present | present.T))
     limits.check_size(n_sites, len(pairs))
-    upper = values.as_matrices(dense[pairs[:, 0], pairs[:, 1]])
-    lower = values.as_matrices(dense[pairs[:, 1], pairs[:, 0]]).transpose(0, 2, 1)
+    upper = as_matrices(dense[pairs[:, 0], pairs[:, 1]])
+    lower = as_matrices(dense[pairs[:, 1], pairs[:, 0]]).transpose(0, 2, 1)
 
     def place(row: int) -> str:
         return "[{}][{}]".format(*pairs[row])
@@ -275,7 +275,7 @@ def to_native(system: Hamiltonian) -> dict[str, Any]:
 def _bond_rows(system: Hamiltonian) -> list[list[Any]]:
     """Each J in its shortest form."""
     diagonals = system.exchange.diagonal(axis1=1, axis2=2)
-    full = (system.exchange != values.as_matrices(diagonals)).any(axis=(1, 2))
+    full = (system.exchange != as_matrices(diagonals)).any(axis=(1, 2))
     isotropic = ~full & (diagonals == diagonals[:, :1]).all(axis=1)
     rows = system.pairs.tolist()
     forms = (isotropic, diagonals[:, 0]), (~full & ~isotropic, diagonals), (full, system.exchange)

@@ -217,6 +217,8 @@ def _name(point: Mapping[str, Any], swept: list[str]) -> str:
 
 def _with_values(name: str, settings: Mapping[str, Any], but: str = "") -> str:
     words = (
-        f"{key}={str(item).removesuffix('.0')}" for key, item in settings.items() if key != but
+        f"{key}={item:.12g}" if isinstance(item, float) else f"{key}={item}"
+        for key, item in settings.items()
+        if key != but
     )
     return "_".join([name, *words])

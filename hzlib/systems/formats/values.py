@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from hzlib.systems import limits
-from hzlib.systems.bonds import Exchange, Place
+from hzlib.systems.bonds import Couplings, Place, as_matrices
 from hzlib.systems.names import BadInput, listed, plain, quoted, suggestion, within
 
 # The minus sign, the dashes that editors put in its place, and Fortran's exponent.
@@ -163,9 +163,11 @@ def _plain_numbers(cells: np.ndarray) -> Float[np.ndarray, "..."] | None:
     return result if (np.abs(result) <= limits.MAGNITUDE).all() else None
 
 
-def couplings(values: Sequence[Any], place: Place) -> Exchange:
-    """A 3×3 matrix for each value: a number, [Jx, Jy, Jz] or a matrix."""
+def couplings(values: Sequence[Any], place: Place) -> Couplings:
+    """Each value is a number, [Jx, Jy, Jz] or a matrix; a mixture becomes matrices."""
     depths = np.array([_depth(value) for value in values], np.int8)
+    if not depths.any():
+        return numbers(values, place)
     exchange = np.zeros((len(values), 3, 3))
     for depth in range(3):
         rows = np.flatnonzero(depths == depth)
@@ -190,15 +192,6 @@ def _coupling(value: Any) -> Float[np.ndarray, "3 3"]:
             f"J has the shape {coupling.shape}. Give a number, [Jx, Jy, Jz] or a 3×3 matrix."
         )
     return as_matrices(coupling[None])[0]
-
-
-def as_matrices(group: Float[np.ndarray, "bonds ..."]) -> Exchange:
-    """From one number, one diagonal or one matrix a bond."""
-    if group.ndim == 3:
-        return group
-    exchange = np.zeros((len(group), 3, 3))
-    exchange[:, range(3), range(3)] = group[:, None] if group.ndim == 1 else group
-    return exchange
 
 
 def text(value: Any) -> str:
