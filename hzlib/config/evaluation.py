@@ -9,7 +9,7 @@ class EvaluateSettings(Section):
     """Sites are counted from 0, in the input's order."""
 
     samples: int = Field(
-        2048, ge=0, le=10**8, description="MCMC samples for each system; 0 does not sample"
+        2048, ge=0, le=10**7, description="MCMC samples for each system; 0 does not sample"
     )
     observables: bool = Field(
         False, description="contract spins, correlations, the structure factor and entropies"

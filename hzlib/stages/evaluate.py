@@ -1,5 +1,6 @@
 """The evaluate rule: all that is reported about one refined state. It runs in NumPy alone."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ _LEAST_SWAPS = 4096
 _LARGEST_DEVIATION = 5.0
 # Energies that differ by less than this, for each site and in the system's scale, are equal.
 _ROUNDING = 1e-10
+# No error bar is smaller than this, since samples of an eigenstate share their rounding.
+_PRECISION = 1e-14
 
 
 def evaluate(
@@ -131,9 +134,10 @@ def _sampled(
     scale, centre = system.scale, (energy - system.offset) / system.scale
     local = chain_energies(system.normalised(), tree, samples, rng)
     mean, spread = statistics(local.real), statistics(np.abs(local - local.mean()) ** 2)
+    rounding = _PRECISION * (system.n_sites * scale + abs(energy))
     row: dict[str, Any] = {
         "mc_energy": system.offset + scale * mean.mean,
-        "mc_error": scale * mean.error,
+        "mc_error": math.hypot(scale * mean.error, rounding),
         "tau": mean.tau,
         "r_hat": mean.r_hat,
         "variance": scale * (scale * spread.mean),

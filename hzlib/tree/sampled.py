@@ -1,7 +1,9 @@
 """What one tree of isometries gives by sampling: local energies, and its best bit string."""
 
 import itertools
+import logging
 import math
+import time
 
 import numpy as np
 from jaxtyping import Bool, Complex
@@ -17,6 +19,9 @@ _LEAST = 16
 _MOST_CHAINS = 256
 # Samples are held for about this many sites × walkers at a time.
 _HELD = 2**22
+_MOST_HELD_WALKERS = 1024
+_SECONDS_BETWEEN_LINES = 5.0
+log = logging.getLogger(__name__)
 
 
 def chain_energies(
@@ -30,10 +35,16 @@ def chain_energies(
     steps = max(_LEAST, math.ceil(samples / chains))
     couplings = compress_couplings(tree.children, system.pairs, system.exchange)
     sweeps = itertools.islice(heat_bath(tree, direct_bras(tree, chains, rng), rng), steps)
-    energies = []
-    while held := list(itertools.islice(sweeps, max(1, _HELD // (chains * tree.n_sites)))):
-        energies.append(local_energies(tree, couplings, system.field, np.concatenate(held, 2)))
-    return np.concatenate(energies).reshape(steps, chains)
+    batch = max(1, min(_HELD // tree.n_sites, _MOST_HELD_WALKERS) // chains)
+    energies, shown = np.empty((steps, chains), complex), time.monotonic()
+    for start in range(0, steps, batch):
+        if time.monotonic() > shown + _SECONDS_BETWEEN_LINES:
+            log.info("%s: %d of %d samples", system.tag, start * chains, energies.size)
+            shown = time.monotonic()
+        bras = np.concatenate(list(itertools.islice(sweeps, batch)), 2)
+        local = local_energies(tree, couplings, system.field, bras)
+        energies[start : start + batch] = local.reshape(-1, chains)
+    return energies
 
 
 def best_bit_string(

@@ -38,8 +38,8 @@ def from_correlations(
 ) -> Float[np.ndarray, "q 3"]:
     """S^a(q), given the phases q·r_i."""
     diagonal = np.ascontiguousarray(np.einsum("ijaa->aij", correlations))
-    waves = np.cos(phases), np.sin(phases)
-    return sum(np.vecdot(wave @ diagonal, wave) for wave in waves).T / len(correlations)  # type: ignore[union-attr]
+    even, odd = (np.vecdot(wave @ diagonal, wave) for wave in (np.cos(phases), np.sin(phases)))
+    return (even + odd).T / len(correlations)
 
 
 def contracted(

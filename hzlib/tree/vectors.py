@@ -19,7 +19,10 @@ Bras = Inexact[np.ndarray, "sites 2 walkers"]
 """Each site's row vector u = conj(z)."""
 
 # Rows of one vertex are held for this many numbers' worth of walkers at a time.
-_ROWS = 2**22
+_ROWS = 2**21
+# Up to this many pairs of states, the calls cost more than the arithmetic.
+_SMALL = 64
+_TINY = float(np.finfo(float).tiny)
 
 
 def log_amplitudes(tree: Tree, bras: Bras) -> Complex[np.ndarray, " walkers"]:
@@ -74,16 +77,18 @@ def local_energies(
 
 
 def merged(tensor: Inexact[np.ndarray, "a b out"], left: Vectors, right: Vectors) -> Vectors:
-    """u[o] = Σ_ab T[a, b, o] left[a] right[b]. The longer leg is summed by a matrix product."""
-    if len(left) < len(right):
+    """u[o] = Σ_ab T[a, b, o] left[a] right[b]."""
+    a, b, out = tensor.shape
+    if a * b <= _SMALL:
+        return product(tensor.reshape(-1, out).T, (left[:, None] * right).reshape(a * b, -1))
+    if a < b:
         tensor, left, right = tensor.swapaxes(0, 1), right, left
     return _merged_rows(tensor, left[None], right)[0]
 
 
 def norms(vectors: Vectors) -> Float[np.ndarray, " walkers"]:
-    """‖u‖, or 1 for a zero vector, which thus stays zero when it is normalised."""
-    lengths = np.sqrt((vectors * vectors.conj()).real.sum(0))
-    return lengths + (lengths == 0)
+    """‖u‖, but never quite 0, so that a zero vector stays zero when it is normalised."""
+    return np.sqrt(np.vecdot(vectors, vectors, axis=0).real + _TINY)
 
 
 def normalised(vectors: Vectors) -> Vectors:
@@ -106,18 +111,36 @@ def _rows(
     right: Complex[np.ndarray, "_ b walkers"],
 ) -> Complex[np.ndarray, "_ out walkers"]:
     """Hu = T(Hu_l, u_r) + T(u_l, Hu_r) + Σ_kl across[k, l] T(X_k u_l, X_l u_r)."""
-    # Only combinations that still reach outside are carried through the tensor.
-    first = np.concatenate([left[:2], mixed(maps.from_left, left[2:])])
-    second = np.concatenate([right[1:2], mixed(maps.from_right, right[2:])])
-    rows = _merged_rows(tensor, first, right[0])
-    live = np.flatnonzero(second.any((1, 2)))
-    rows[1 + live] += _merged_rows(tensor.swapaxes(0, 1), second[live], left[0])
+    top, rows = _carried(tensor, left, 2, maps.from_left, right[0])
+    applied, channels = _carried(tensor.swapaxes(0, 1), right[1:], 1, maps.from_right, left[0])
+    rows = np.concatenate([top, rows])
+    rows[1] += applied[0]
+    rows[2:] += channels
     if len(left) <= len(right):
         rows[1] += _merged_pairs(tensor, left[2:], mixed(maps.across.T, right[2:]))
     else:
         rows[1] += _merged_pairs(tensor, mixed(maps.across, left[2:]), right[2:])
     rows *= 1 / norms(rows[0])
     return rows
+
+
+def _carried(
+    tensor: Inexact[np.ndarray, "a b out"],
+    rows: Complex[np.ndarray, "_ a walkers"],
+    plain: int,
+    matrix: Float[np.ndarray, "old new"],
+    sibling: Vectors,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first `plain` rows, and the others mixed by `matrix`, after the tensor.
+
+    The tensor costs most, so it comes on whichever side of the map has fewer channels.
+    """
+    if matrix.shape[1] < matrix.shape[0]:
+        rows = np.concatenate([rows[:plain], mixed(matrix, rows[plain:])])
+        rows = _merged_rows(tensor, rows, sibling)
+        return rows[:plain], rows[plain:]
+    rows = _merged_rows(tensor, rows, sibling)
+    return rows[:plain], mixed(matrix, rows[plain:])
 
 
 def _merged_rows(
@@ -128,7 +151,7 @@ def _merged_rows(
     rows = np.empty((k, out, walkers), np.result_type(tensor, many, one))
     if (k - 1) * b <= 2 * k + 16:
         matrix = tensor.reshape(a, b * out).T
-        for piece in pieces(walkers, max(k, 1) * b * out):
+        for piece in pieces(walkers, k * b * out):
             half = product(matrix, many[..., piece]).astype(rows.dtype, copy=False)
             half = half.reshape(k, b, out, half.shape[-1])
             half *= one[:, None, piece]
@@ -150,7 +173,7 @@ def _merged_pairs(
     """u[o] = Σ_k Σ_ab T[a, b, o] left[k, a] right[k, b]."""
     (a, b, out), (k, _, walkers) = tensor.shape, left.shape
     vectors = np.zeros((out, walkers), complex)
-    if k * out <= 8 + 2 * k:
+    if k * (out - 2) <= 8:
         for first, second in zip(left, right, strict=True):
             vectors += merged(tensor, first, second)
         return vectors

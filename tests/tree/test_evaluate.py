@@ -66,6 +66,7 @@ def test_an_eigenstate_has_no_variance_and_no_warning():
     system = cases.ring(6, offset=1e6)
     row = evaluated(system, ground_tree(system), samples=1).row
     assert row["mc_energy"] == pytest.approx(1e6 - 1 - 13**0.5 / 2, abs=1e-8)
+    assert abs(row["mc_energy"] - row["energy"]) < row["mc_error"] < 1e-7
     assert row["variance"] < 1e-16
     assert (row["tau"], row["r_hat"], row["warnings"]) == (1, 1, [])
 
