@@ -17,6 +17,10 @@ systems:
 train:
   steps: 0
 
+# Each point starts from its neighbour in J2, which adds the fidelity susceptibility.
+finetune:
+  along: J2
+
 evaluate:
   samples: 0
   observables: true

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from hzlib.config.campaign import Campaign
+from hzlib.progress import heartbeat, with_bar
+from hzlib.stages import following
 from hzlib.stages.plan import Plan
 from hzlib.stages.workers import Failure
 from hzlib.store.digests import digest, file_digest
@@ -26,7 +28,7 @@ KNOWN_AFTER_FINETUNE = ("energy", "model_energy", "bond_dimension", "seconds")
 log = logging.getLogger(__name__)
 
 Entry = dict[str, Any]  # row, tag, either file and digest or error, and in evaluate, state
-Spread = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
+Spread = Callable[..., Iterator[tuple[int, Any]]]  # `in_workers`, given its workers and cores
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Task:
     source: Path  # the model, or the refined state
     output: Path
     checkpoint: Path | None = None
+    neighbour: tuple[Hamiltonian, Path] | None = None  # with `finetune.along`; its state's file
 
 
 def finetune_batch(plan: Plan, part: str, spread: Spread) -> None:
@@ -47,12 +50,17 @@ def finetune_batch(plan: Plan, part: str, spread: Spread) -> None:
     model = file_digest(files.model)
     # A run with another budget may go on from the stages of this one.
     course = campaign.finetune.model_dump(exclude=BUDGETS)
+    common = digest(model, campaign.seed, course, plan.code["finetune"])
     tasks = []
-    for row in _dealt(systems, campaign.batches, int(part)):
-        system = systems[row]
-        start = digest(system.fingerprint, model, campaign.seed, course, plan.code["finetune"])
-        output = files.states / f"{digest(start, campaign.finetune)}.h5"
-        tasks.append(Task(row, system, campaign, files.model, output, files.stages / f"{start}.h5"))
+    for line in _dealt(systems, campaign, int(part)):
+        neighbour = None
+        for row in following.solving_order(systems, line):
+            system = systems[row]
+            start = digest(system.fingerprint, common, neighbour and neighbour[1].name)
+            output = files.states / f"{digest(start, campaign.finetune)}.h5"
+            stages = files.stages / f"{start}.h5"
+            tasks.append(Task(row, system, campaign, files.model, output, stages, neighbour))
+            neighbour = system, output
     _write_batch(files.batch("finetune", part), _work("finetune", _finetune, tasks, spread))
 
 
@@ -60,15 +68,18 @@ def evaluate_batch(plan: Plan, part: str, spread: Spread) -> None:
     files = plan.files
     systems = read_systems(files.systems)
     refined = read_batch(files.batch("finetune", part))
+    solved = {entry["row"]: entry for entry in refined if "error" not in entry}
+    below = following.neighbours(following.lines(systems, plan.campaign.finetune.along))
     tasks = []
-    for entry in refined:
-        if "error" not in entry:
-            system = systems[entry["row"]]
-            key = digest(
-                entry["digest"], record_of(system), plan.keys["evaluate"], plan.code["evaluate"]
-            )
-            paths = files.states / entry["file"], files.results / f"{key}.h5"
-            tasks.append(Task(entry["row"], system, plan.campaign, *paths))
+    for row, entry in solved.items():
+        system, neighbour = systems[row], None
+        sources = [entry["digest"], record_of(system)]
+        if other := solved.get(below.get(row)):
+            neighbour = systems[other["row"]], files.states / other["file"]
+            sources += [other["digest"], record_of(neighbour[0])]
+        key = digest(*sources, plan.keys["evaluate"], plan.code["evaluate"])
+        paths = files.states / entry["file"], files.results / f"{key}.h5"
+        tasks.append(Task(row, system, plan.campaign, *paths, neighbour=neighbour))
     failed = [entry for entry in refined if "error" in entry]
     measured = _work("evaluate", _evaluate, tasks, spread)
     for entry, task in zip(measured, tasks, strict=True):
@@ -102,10 +113,11 @@ def _write_batch(path: Path, entries: list[Entry]) -> None:
     write_record(path, "batch", VERSION, {"systems": entries})
 
 
-def _dealt(systems: Sequence[Hamiltonian], batches: int, batch: int) -> list[int]:
-    """This batch's rows. The largest systems go first, so that the batches end together."""
-    sizes = [system.n_sites for system in systems]
-    return sorted(range(len(sizes)), key=lambda row: -sizes[row])[batch::batches]
+def _dealt(systems: Sequence[Hamiltonian], campaign: Campaign, batch: int) -> list[list[int]]:
+    """This batch's lines of rows. The largest go first, so that the batches end together."""
+    lines = following.lines(systems, campaign.finetune.along)
+    lines.sort(key=lambda line: -len(line) * systems[line[0]].n_sites)
+    return lines[batch :: campaign.batches]
 
 
 def _work(
@@ -114,7 +126,14 @@ def _work(
     pending = [task for task in tasks if not task.output.exists()]
     log.info("%s: %d systems to do, %d done before", rule, len(pending), len(tasks) - len(pending))
     errors = {}
-    for count, (index, outcome) in enumerate(spread(function, pending), 1):
+    writers = {task.output: index for index, task in enumerate(pending)}
+    after = {
+        index: writers[task.neighbour[1]]
+        for index, task in enumerate(pending)
+        if task.neighbour and task.neighbour[1] in writers
+    }
+    outcomes = with_bar(spread(function, pending, after=after), rule, len(pending))
+    for count, (index, outcome) in enumerate(outcomes, 1):
         task = pending[index]
         if isinstance(outcome, Failure):
             errors[task.row] = f"{rule} failed: {outcome.reason}"
@@ -136,9 +155,18 @@ def _finetune(task: Task) -> None:
     from hzlib.stages.finetune import finetune
 
     settings, seed = task.campaign.finetune, task.campaign.seed
-    state = finetune(
-        task.system, settings, seed=seed, model=task.source, checkpoint=task.checkpoint
-    )
+    # After a point that failed, the next starts afresh.
+    begun = task.neighbour[1] if task.neighbour and task.neighbour[1].exists() else None
+    start = load_state(begun).tree if begun else None
+    with heartbeat(f"finetune: {task.system.tag}"):
+        state = finetune(
+            task.system,
+            settings,
+            seed=seed,
+            model=task.source,
+            checkpoint=task.checkpoint,
+            start=start,
+        )
     save_state(task.output, state)
 
 
@@ -146,4 +174,11 @@ def _evaluate(task: Task) -> None:
     from hzlib.stages.evaluate import evaluate
 
     settings, seed = task.campaign.evaluate, task.campaign.seed
-    save_results(task.output, [evaluate(task.system, load_state(task.source), settings, seed=seed)])
+    state = load_state(task.source)
+    with heartbeat(f"evaluate: {task.system.tag}"):
+        result = evaluate(task.system, state, settings, seed=seed)
+    if task.neighbour and (along := task.campaign.finetune.along):
+        before = task.neighbour[0], load_state(task.neighbour[1]).tree
+        columns = following.fidelity_columns(along, before, (task.system, state.tree))
+        result = following.with_columns(result, columns)
+    save_results(task.output, [result])

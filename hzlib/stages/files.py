@@ -23,7 +23,7 @@ class Files:
         self.stages = outdir / "finetune" / "stages"
         self.results = outdir / "evaluate" / "results"
         self.report = outdir / "report"
-        self.reports = [self.report / name for name in ("summary.csv", "results.h5")]
+        self.reports = [self.report / name for name in ("summary.csv", "results.h5", "index.html")]
         self.burnt_in = outdir / ".jobs" / "burnt_in"
         self.notices = outdir / ".jobs" / "notices"
 

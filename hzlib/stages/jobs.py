@@ -18,7 +18,7 @@ from hzlib.store.digests import digest
 from hzlib.store.manifest import read_manifest
 from hzlib.store.pool import write_pool, write_shard
 from hzlib.store.records import write_record
-from hzlib.store.systems import save_systems
+from hzlib.store.systems import read_systems, save_systems
 from hzlib.systems import load
 from hzlib.systems.hamiltonian import Hamiltonian
 
@@ -143,6 +143,7 @@ def report(job: Job) -> None:
     write_report(
         files.report,
         batches.collected_results(job.plan),
+        systems=read_systems(files.systems),
         settings=campaign.model_dump(mode="json"),
         seed=campaign.seed,
         metrics=files.metrics if files.metrics.exists() else None,

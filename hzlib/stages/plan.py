@@ -26,8 +26,8 @@ CODE = {
     "burn_in": ("hzlib.stages.burn_in",),
     "train": ("hzlib.stages.train",),
     "initial_model": ("hzlib.stages.train",),
-    "finetune": ("hzlib.stages.finetune",),
-    "evaluate": ("hzlib.stages.evaluate",),
+    "finetune": ("hzlib.stages.finetune", "hzlib.stages.following"),
+    "evaluate": ("hzlib.stages.evaluate", "hzlib.stages.following"),
     "report": ("hzlib.report.write",),
 }
 TRAINING_RULES = ("pool_shard", "pool", "burn_in", "train")

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from hzlib.progress import ErrorStreamHandler
+
 # XLA sizes its thread pools by NPROC; the others are read by the linear-algebra libraries.
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC")
 GPU_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES")
@@ -97,7 +99,7 @@ def start_logging(*paths: Path | None) -> None:
     logger = logging.getLogger("hzlib")
     logger.setLevel(logging.INFO if os.environ.get("SLURM_PROCID", "0") == "0" else logging.WARNING)
     logger.propagate = False
-    logger.addHandler(logging.StreamHandler())
+    logger.addHandler(ErrorStreamHandler())
     for path in filter(None, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
         to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")

@@ -15,10 +15,12 @@ FAILURES_SHOWN = 10
 
 def check_input(plan: Plan, rules: Set[str]) -> None:
     """Jobs would refuse bad input too, but later, and with their old outputs deleted."""
+    from hzlib.stages.following import check_along
     from hzlib.stages.jobs import read_entries
 
-    if "load_systems" in rules:
-        read_entries(plan, plan.campaign.systems)
+    along = plan.campaign.finetune.along
+    if "load_systems" in rules or (along and "finetune" in rules):
+        check_along(read_entries(plan, plan.campaign.systems), along)
     if "pool" in rules:
         read_entries(plan, plan.campaign.pool.include)
 

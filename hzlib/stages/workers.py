@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import multiprocessing
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Any
@@ -30,13 +30,18 @@ def in_workers(
     workers: int,
     cores: int,
     prepare: Callable[[], None],
+    after: Mapping[int, int] | None = None,
 ) -> Iterator[tuple[int, Any]]:
     """Yield (index, function(item)) as each ends, or (index, Failure) if it raised or crashed.
 
     The workers share `cores`, and each calls `prepare` first. Everything must be picklable.
+    Item k waits for the end of item after[k].
     """
-    workers = max(1, min(workers, len(items)))
-    waiting = list(enumerate(items))[::-1]
+    followers: dict[int | None, list[tuple[int, Any]]] = {}
+    for index, item in enumerate(items):
+        followers.setdefault((after or {}).get(index), []).append((index, item))
+    waiting = followers.pop(None, [])[::-1]
+    workers = max(1, min(workers, len(waiting)))
     busy: dict[Any, tuple[BaseProcess, int]] = {}
     started: list[BaseProcess] = []
 
@@ -66,6 +71,7 @@ def in_workers(
                 outcome = connection.recv()
             except (EOFError, ConnectionError):
                 outcome = _death(process)
+            waiting += followers.pop(index, [])
             if waiting and process.is_alive():
                 assign(connection, process)
             else:
