@@ -143,9 +143,12 @@ def _pairs(
     sides = []
     for key in "source", "target":
         ends = on_edges.get(key, [None] * n_edges)
-        if not set(map(type, ends)) <= {int}:
+        if set(map(type, ends)) == {int} and min(ends) >= 0 and max(ends) <= len(labels):
+            # An array stays in the cache where a large dictionary does not.
+            sides.append(np.array([sites.get(end, -1) for end in range(len(labels) + 1)])[ends])
+        else:
             ends = values.each(_required(key), ends, place)
-        sides.append(np.array([sites.get(end, -1) for end in ends], np.int64))
+            sides.append(np.array([sites.get(end, -1) for end in ends], np.int64))
         if (sides[-1] < 0).any():
             row = int(sides[-1].argmin())
             raise BadInput(f"{quoted(ends[row])} is not among the nodes. Add it there.", place(row))
