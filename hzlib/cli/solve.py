@@ -51,6 +51,9 @@ def solve(
     method: Annotated[str, _option("M", "sweep, lbfgs or vmc.")] = _DEFAULT.method,
     states: States = None,
     sz: Sz = None,
+    along: Annotated[
+        str | None, _option("NAME", "Follow the state along this swept parameter; add fidelities.")
+    ] = None,
     model: Annotated[
         Path | None, _option("CHECKPOINT", "A model whose tree joins the race.")
     ] = None,
@@ -84,6 +87,7 @@ def solve(
         method=method,
         states=states or 1,
         sz=sz,
+        along=along,
     )
     sites = () if renyi2 is None else _sites(renyi2)
     evaluation = _settings(EvaluateSettings, samples=samples, observables=observables, renyi2=sites)
@@ -117,7 +121,7 @@ def solve(
         from hzlib.report.write import write_report
 
         settings = {"finetune": refinement.model_dump(), "evaluate": evaluation.model_dump()}
-        write_report(out / "report", kept, settings=settings, seed=request.seed)
+        write_report(out / "report", kept, systems=systems, settings=settings, seed=request.seed)
         warn(f"The report is in {out / 'report'}")
     if failures:
         raise HzlibError("\n".join(dict.fromkeys(failures)))

@@ -18,3 +18,6 @@ class FinetuneSettings(Section):
     method: Literal["sweep", "lbfgs", "vmc"] = Field("sweep", description="how tensors improve")
     sz: float | None = Field(None, description="solve in the sector with this total S_z")
     states: int = Field(1, ge=1, description="how many of the lowest levels to find")
+    along: str | None = Field(
+        None, description="a swept parameter; each point starts from its neighbour, for fidelities"
+    )

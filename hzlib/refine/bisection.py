@@ -1,5 +1,6 @@
 """Balanced trees by recursive minimum cuts."""
 
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -15,13 +16,18 @@ _DIRECTIONS = 16
 
 
 def bisection_shape(
-    graph: sparse.csr_array, rng: np.random.Generator, *, thirds: bool = False
+    graph: sparse.csr_array,
+    rng: np.random.Generator,
+    check_time: Callable[[], None],
+    *,
+    thirds: bool = False,
 ) -> Children:
     """Split the sites along light cuts again and again; with `thirds`, at first in three."""
     n_sites = graph.shape[0]
     children: list[tuple[int, int]] = []
 
     def join(sites: np.ndarray, weights: Graph, depth: int) -> int:
+        check_time()
         size = len(sites)
         if size <= 2:
             parts = sites.tolist()

@@ -12,6 +12,10 @@ from typing import Any, Self
 from threadpoolctl import ThreadpoolController
 
 
+class OutOfTime(Exception):
+    """The time ended during preparations, which leave nothing to return."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Clock:
     """Both ends are readings of `time.monotonic`."""
@@ -34,6 +38,10 @@ class Clock:
 
     def expired(self) -> bool:
         return self.left <= 0
+
+    def check(self) -> None:
+        if self.expired():
+            raise OutOfTime
 
     def share(self, fraction: float) -> Self:
         """A clock that runs out after this fraction of the time that is left."""

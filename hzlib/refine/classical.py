@@ -1,37 +1,45 @@
 """Hamiltonians whose terms all commute, so that a product state is a ground state."""
 
 import heapq
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from hzlib.refine.budget import Clock
-from hzlib.refine.product import Annealer
+from hzlib.refine.product import Annealer, product_energy
 from hzlib.systems.hamiltonian import Hamiltonian
 
 _WIDEST_TABLE = 22
 _TABLE_ENTRIES = 3e7
 _REPLICAS = 32
-_HITS = 16
+_HITS = 24
 
 
 class Configuration(NamedTuple):
     vectors: Float[np.ndarray, "sites 3"]
+    energy: float  # without the offset
     converged: bool
 
 
-def classical_ground_state(
+def classical_search(
     system: Hamiltonian, axes: Float[np.ndarray, "sites 3"], rng: np.random.Generator, clock: Clock
-) -> Configuration:
-    """Exact if the graph is narrow; else annealed, ever more slowly, until many runs agree."""
+) -> Iterator[Configuration]:
+    """The best configuration after each round.
+
+    It is exact if the graph is narrow. Else it is annealed, ever more slowly, until many runs
+    agree: both from a high temperature and from a strong transverse field.
+    """
     first, second = system.pairs.T
     couplings = np.einsum("ba,bac,bc->b", axes[first], system.exchange, axes[second]) / 4
     fields = (axes * system.field).sum(axis=1) / 2
     order = _elimination_order(system.n_sites, system.pairs[couplings != 0])
     if order is not None:
         signs = _eliminated(order, system.pairs[couplings != 0], couplings[couplings != 0], fields)
-        return Configuration(axes * signs[:, None], True)
+        vectors = axes * signs[:, None]
+        yield Configuration(vectors, product_energy(system, vectors), True)
+        return
 
     annealer = Annealer(system, axes[:, None])
     bound = -np.abs(couplings).sum() - np.abs(fields).sum()
@@ -39,16 +47,21 @@ def classical_ground_state(
     while True:
         began = clock.elapsed
         spins = annealer.run(_REPLICAS, sweeps, rng, clock.expired)
+        tunnelled = annealer.run_in_transverse_field(_REPLICAS, 2 * sweeps, rng, clock.expired)
+        spins = np.concatenate([spins, tunnelled], axis=2)
         energies = annealer.energies(spins)
-        tie = 1e-12 * abs(energies[0])
-        if energies[0] < lowest - tie:
-            best, lowest, hits = spins[:, 0, 0], energies[0], 0
+        winner = np.argmin(energies)
+        tie = 1e-12 * abs(energies[winner])
+        if energies[winner] < lowest - tie:
+            best, lowest, hits = spins[:, 0, winner], energies[winner], 0
         else:
             # Only runs after the one that found it count as confirming a minimum.
             hits += int(np.count_nonzero(energies <= lowest + tie)) * (sweeps >= 256)
         converged = lowest <= bound + tie or hits >= _HITS
+        vectors = axes * best[:, None]
+        yield Configuration(vectors, product_energy(system, vectors), bool(converged))
         if converged or clock.expired():
-            return Configuration(axes * best[:, None], bool(converged))
+            return
         sweeps = max(16, int(sweeps * min(2, clock.left / (clock.elapsed - began + 1e-9))))
 
 

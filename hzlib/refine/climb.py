@@ -14,7 +14,6 @@ from hzlib.refine.basis import in_sector
 from hzlib.refine.budget import Clock, threads_for
 from hzlib.refine.costs import ACTIONS, largest_bond, sweep_work
 from hzlib.refine.layout import Layout
-from hzlib.refine.problem import Problem
 from hzlib.refine.sweep import Allowance, Sweeper, Tally
 from hzlib.tree.state import Tree, isometric
 

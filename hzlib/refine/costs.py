@@ -59,7 +59,7 @@ def memory_needed(layout: Layout, cap: int, is_complex: bool, lower_states: int 
     entries, channels = legs.prod(axis=1), ranks.sum(axis=1, keepdims=True) - ranks + 2
     blocks = (channels + lower_states) * legs**2
     workspace = (2 * BASIS + 14 + 2 * lower_states) * entries + 5 * blocks.sum(axis=1)
-    stored = (4 + 2 * lower_states) * entries.sum() + blocks.sum() / 2
+    stored = (4 + 2 * lower_states) * entries.sum() + blocks.sum() / 2 + (channels**2).sum()
     return (16 if is_complex else 8) * float(stored + workspace.max())
 
 

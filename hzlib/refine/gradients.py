@@ -14,7 +14,7 @@ from hzlib.tree.state import Tree
 
 
 class GradientClimb(Climb):
-    """A round widens the bonds if that is due, with no change of the state, and then takes steps."""
+    """A round widens the bonds if that is due, and then takes steps."""
 
     cost_in_sweeps: float
     _widened_to = 0
@@ -24,9 +24,9 @@ class GradientClimb(Climb):
 
     def _round(self) -> None:
         before, error = self.sweeper.value, float(np.clip(self.error, 1e-9, 1.0))
-        if self.cap > self._widened_to:
+        if self.cap > self._widened_to and not self.sweeper.complete:
             # The noise gives the new directions enough weight to have a gradient.
-            shake = 0.1 * (error / self.problem.n_sites) ** 0.5
+            shake = 0.01 * (min(error, 0.1) / self.problem.n_sites) ** 0.5
             allowance = Allowance(self.cap, fill=True)
             self.sweeper.optimise(1, 0.0, shake=shake)
             self.sweeper.sweep(allowance, 0.0, self._out_of_time, actions=1, shake=shake)
@@ -63,8 +63,8 @@ class VmcClimb(GradientClimb):
     cost_in_sweeps = 100.0
 
     def _next_cap(self) -> int:
-        """New shapes cost a compilation, so χ doubles, and only once the gains have become small."""
-        if self.rounds and self._gain > self._truncated:
+        """Each χ costs a compilation, so it doubles, and only once the gains are small."""
+        if self.rounds and self._gain > 0.3 * self._truncated:
             return self.cap
         return min(self.limit, max(FIRST_BOND, 2 * self.sweeper.bond_dimension))
 

@@ -4,7 +4,7 @@ Every node has three legs. A leg brings in channels O_k, sums of the spin operat
 the couplings between two legs are Σ_r strength_r (Σ_k P[k, r] O_k) (Σ_l Q[l, r] O′_l).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from hzlib.refine.backend import Namespace, rounded
 from hzlib.refine.problem import Problem
-from hzlib.tree.couplings import compress_couplings
+from hzlib.tree.couplings import stream_couplings
 from hzlib.tree.state import Children, Tree, isometric, subtree_sizes
 
 NOWHERE = -1
@@ -33,7 +33,13 @@ class Link(NamedTuple):
 class Layout:
     """Vertices are numbered as in `Tree`; the root's two children are each other's neighbours."""
 
-    def __init__(self, problem: Problem, children: Children, xp: Namespace = np) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        children: Children,
+        xp: Namespace = np,
+        check_time: Callable[[], None] = lambda: None,
+    ) -> None:
         self.problem, self.children, self.xp = problem, children, xp
         n_sites = problem.n_sites
         self.sizes = subtree_sizes(children).tolist()
@@ -51,6 +57,7 @@ class Layout:
             self.neighbours[self.top][2] = other
             if other >= n_sites:
                 self.neighbours[other][2] = self.top
+        self.links = self._links(check_time)
 
     def sites_beyond(self, vertex: int, node: int) -> int:
         """The number of sites on `vertex`'s side of its edge to `node`."""
@@ -122,16 +129,19 @@ class Layout:
     def _top_is_right(self) -> bool:
         return bool(self.children[-1, 1] == self.top)
 
-    @cached_property
-    def links(self) -> dict[int, dict[tuple[int, int], Link]]:
+    def _links(self, check_time: Callable[[], None]) -> dict[int, dict[tuple[int, int], Link]]:
         """For each node, the link of each ordered pair of legs."""
         problem, n_sites = self.problem, self.problem.n_sites
-        maps = compress_couplings(self.children, problem.system.pairs, problem.exchange)
+        maps = []
+        for couplings in stream_couplings(self.children, problem.system.pairs, problem.exchange):
+            check_time()
+            maps.append(couplings)
         # The operators that come down an edge are the partners of those that go up: they carry
         # the couplings, and these are their squared norms.
         norms = {2 * n_sites - 2: np.zeros(0)}
         links = {}
         for node in range(2 * n_sites - 2, n_sites - 1, -1):
+            check_time()
             across, from_left, from_right = maps[node - n_sites]
             left, right = self.children[node - n_sites].tolist()
             above = norms.pop(node)

@@ -51,6 +51,11 @@ class Annealer:
             rows = self.matrix[(width * sites[:, None] + np.arange(width)).ravel()]
             dense = rows.nnz > 0.08 * np.prod(rows.shape) or np.prod(rows.shape) < 4000
             self._colours.append((sites, rows.toarray() if dense else rows, self.field[sites]))
+        self._operator = (
+            self.matrix.toarray()
+            if self.matrix.nnz > 0.08 * (n_sites * width) ** 2
+            else self.matrix
+        )
         squares = (self.matrix**2).sum(axis=1).reshape(n_sites, width) + self.field[:, :, 0] ** 2
         self._hot = float(np.sqrt(squares.mean())) + 1e-300
         entries = np.abs(np.concatenate([self.matrix.data, self.field.ravel()]))
@@ -60,7 +65,9 @@ class Annealer:
 
     def fields(self, spins: Spins) -> Spins:
         """∂E/∂n."""
-        return (self.matrix @ spins.reshape(-1, spins.shape[2])).reshape(spins.shape) + self.field
+        return (self._operator @ spins.reshape(-1, spins.shape[2])).reshape(
+            spins.shape
+        ) + self.field
 
     def energies(self, spins: Spins) -> Float[np.ndarray, " replicas"]:
         return (spins * (self.fields(spins) + self.field)).sum(axis=(0, 1)) / 2
@@ -83,6 +90,34 @@ class Annealer:
                 break
             self._sweep(spins, temperature, rng, total_z)
         spins = np.concatenate([self._grown(rng), spins], axis=2)
+        return self._quenched(spins, rng, out_of_time, total_z)
+
+    def run_in_transverse_field(
+        self, replicas: int, steps: int, rng: np.random.Generator, out_of_time: Callable[[], bool]
+    ) -> Spins:
+        """Local minima of Ising spins that swing in a transverse field while it is switched off.
+
+        The field is a spring that holds each spin at 0, between walls at ±1.
+        """
+        coupling = 0.7 / self._hot
+        step = min(1.0, 1.6 / np.sqrt(1 + coupling * abs(self.matrix).sum(axis=1).max()))
+        places, speeds = 0.1 * rng.uniform(-1, 1, (2, *self.field.shape[:2], replicas))
+        for field in np.linspace(1, 0, steps):
+            if out_of_time():
+                break
+            speeds -= step * (field * places + coupling * self.fields(places))
+            places += step * speeds
+            speeds *= np.abs(places) < 1
+            places.clip(-1, 1, out=places)
+        return self._quenched(_unit(places), rng, out_of_time, None)
+
+    def _quenched(
+        self,
+        spins: Spins,
+        rng: np.random.Generator,
+        out_of_time: Callable[[], bool],
+        total_z: float | None,
+    ) -> Spins:
         for _ in range(100):
             before = spins.copy()
             self._sweep(spins, 0.0, rng, total_z)
@@ -148,8 +183,15 @@ def mean_fields(
     return [annealer.vectors(spins[:, :, replica]) for replica in np.flatnonzero(distinct)]
 
 
+def product_energy(system: Hamiltonian, vectors: Float[np.ndarray, "sites 3"]) -> float:
+    """⟨H⟩ − offset when spin i points along vectors[i]."""
+    first, second = vectors[system.pairs.T]
+    exchange = np.einsum("ba,bac,bc->", first, system.exchange, second)
+    return float(exchange / 4 + (system.field * vectors).sum() / 2)
+
+
 def sector_tree(children: Children, vectors: Float[np.ndarray, "sites 3"], ups: int) -> Tree:
-    """The part with `ups` up spins of a product state, after tilting it to have that many on average.
+    """The part with `ups` up spins of a product state, tilted to have that many on average.
 
     Each bond keeps the few counts of up spins nearest to their mean.
     """

@@ -20,7 +20,7 @@ def candidate_shapes(
     system: Hamiltonian,
     max_bond: int | None,
     rng: np.random.Generator,
-    out_of_time: Callable[[], bool],
+    check_time: Callable[[], None],
 ) -> dict[str, Children]:
     """The shapes worth racing, by name. Those that the cuts alone rule out are left out."""
     n_sites = system.n_sites
@@ -28,16 +28,16 @@ def candidate_shapes(
         return {"chain": chain_shape(range(n_sites))}
     graph = coupling_graph(system)
     if holds_any_state(n_sites, max_bond):
-        return {"thirds": bisection_shape(graph, rng, thirds=True)}
+        return {"thirds": bisection_shape(graph, rng, check_time, thirds=True)}
     order = chain_order(graph, rng)
     chain = {"chain": chain_shape(order)}
     chain_cut = cut_profiles(graph.tocoo(), order[None]).mean()
     # A block in the middle of a tree has two ends, where a block of a chain has one.
-    if chain_cut <= 0.7 * graph.sum() / n_sites or out_of_time():
+    if chain_cut <= 0.7 * graph.sum() / n_sites:
         if n_sites > EXACT_UP_TO:
             return chain
-        return chain | {"thirds": bisection_shape(graph, rng, thirds=True)}
-    trees = {"halves": bisection_shape(graph, rng)}
+        return chain | {"thirds": bisection_shape(graph, rng, check_time, thirds=True)}
+    trees = {"halves": bisection_shape(graph, rng, check_time)}
     if n_sites > 2 * SMALL:
         tree_cut = _typical_cut(graph, trees["halves"])
         if chain_cut < 0.7 * tree_cut:
@@ -45,7 +45,7 @@ def candidate_shapes(
         if chain_cut > 2.5 * tree_cut:
             return trees
     if n_sites <= 200:
-        trees["thirds"] = bisection_shape(graph, rng, thirds=True)
+        trees["thirds"] = bisection_shape(graph, rng, check_time, thirds=True)
     return chain | trees
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from math import comb
 
 import numpy as np
@@ -11,24 +12,25 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.refine import parts, search
 from hzlib.refine.backend import accelerator
-from hzlib.refine.budget import Clock, available_memory, threads_for
-from hzlib.refine.classical import classical_ground_state
+from hzlib.refine.budget import Clock, OutOfTime, available_memory, threads_for
+from hzlib.refine.classical import classical_search
 from hzlib.refine.climb import GOAL, Climb, OutsideSector, Terms
 from hzlib.refine.costs import EXACT_UP_TO, largest_bond, memory_needed
 from hzlib.refine.graph import components, coupling_graph, spread_order
 from hzlib.refine.layout import Layout
-from hzlib.refine.problem import pose
-from hzlib.refine.product import classical_axes, mean_fields, product_tree
+from hzlib.refine.problem import Problem, pose
+from hzlib.refine.product import classical_axes, mean_fields, product_energy, product_tree
 from hzlib.refine.shapes import SMALL, candidate_shapes
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.expectation import tree_energy
-from hzlib.tree.state import Tree, chain_shape
+from hzlib.tree.state import Children, Tree, chain_shape
 
 # Levels closer than this, relative to the energy, are one level.
 _DEGENERATE = 1e-8
 _COUNTED_UP_TO = 16
 _MOST_PARTS = 500
+_PREPARED_AT_ONCE = 200  # sites
 _BUDGETS = {
     "time": "the time ran out; raise `seconds`",
     "sweeps": "the sweeps ran out; raise `max_sweeps`",
@@ -89,7 +91,7 @@ def _ground_state(
         up = product_tree(chain_shape([0]), np.array([[0, 0, 2 * system.sz]]))
         return _state_of(system, up, terms, "product", True)
     if system.sz is None and (axes := classical_axes(system)) is not None:
-        return _classical(system, axes, terms, entrants, keep_shape)
+        return _classical(system, axes, terms, entrants, keep_shape, report)
     if system.sz is None and not keep_shape and terms.settings.states == 1:
         pieces = components(coupling_graph(system))
         if len(pieces) > 1 and sum(len(sites) > 1 for sites in pieces) <= _MOST_PARTS:
@@ -99,7 +101,12 @@ def _ground_state(
     def tell(climb: Climb) -> None:
         report(lambda: _state_from(climb, False), _stages(climb)[-1])
 
-    climbs = _contestants(system, terms, entrants, keep_shape)
+    problem = pose(system)
+    vectors = mean_fields(problem, terms.rng, terms.clock.share(0.15).expired)[0]
+    try:
+        climbs = _contestants(problem, terms, entrants, keep_shape, vectors)
+    except OutOfTime:
+        return _unrefined(problem, terms, entrants, keep_shape, vectors)
     winner = search.race(climbs, tell)
     # A loser may have been ahead when it dropped out, and the time may end before it is passed.
     runner_up = min(climbs, key=lambda climb: climb.value)
@@ -113,27 +120,50 @@ def _ground_state(
 
 
 def _contestants(
-    system: Hamiltonian, terms: Terms, entrants: Mapping[str, Tree], keep_shape: bool
+    problem: Problem,
+    terms: Terms,
+    entrants: Mapping[str, Tree],
+    keep_shape: bool,
+    vectors: np.ndarray,
 ) -> list[Climb]:
-    problem, settings = pose(system), terms.settings
+    """Raises OutOfTime if the preparations for a large system leave no time for a sweep."""
+    large = problem.n_sites > _PREPARED_AT_ONCE and problem.ups is None
+    check_time = terms.clock.share(0.8).check if large else lambda: None
     shapes = {name: tree.children for name, tree in entrants.items()}
     if not keep_shape:
-        own = candidate_shapes(problem.system, settings.max_bond, terms.rng, terms.clock.expired)
+        own = candidate_shapes(problem.system, terms.settings.max_bond, terms.rng, check_time)
         shapes = own | shapes
-    layouts = {name: Layout(problem, children, terms.xp) for name, children in shapes.items()}
+    layouts = {name: Layout(problem, one, terms.xp, check_time) for name, one in shapes.items()}
     _check_memory(list(layouts.values()), terms)
-    climbs, vectors = [], None
+    climbs = []
     for name, layout in layouts.items():
-        if climbs and name not in entrants and terms.clock.expired():
-            continue
+        check_time()
         if name in entrants:
             with suppress(OutsideSector):
                 climbs.append(search.climb_of(name, layout, entrants[name], terms))
                 continue
-        if vectors is None:
-            vectors = mean_fields(problem, terms.rng, terms.clock.share(0.15).expired)[0]
         climbs.append(search.climb_of(name, layout, search.product_start(layout, vectors), terms))
     return climbs
+
+
+def _unrefined(
+    problem: Problem,
+    terms: Terms,
+    entrants: Mapping[str, Tree],
+    keep_shape: bool,
+    vectors: np.ndarray,
+) -> RefinedState:
+    system, vectors = problem.source, vectors @ problem.rotation
+    tree = product_tree(_any_shape(system, entrants, keep_shape), vectors)
+    state = _state_of(system, tree, terms, "product", False, product_energy(system, vectors))
+    return _best_of(system, state, terms, entrants)
+
+
+def _any_shape(system: Hamiltonian, entrants: Mapping[str, Tree], keep_shape: bool) -> Children:
+    """For a product state, which every shape holds."""
+    if keep_shape:
+        return next(iter(entrants.values())).children
+    return chain_shape(spread_order(coupling_graph(system)))
 
 
 def _check_memory(layouts: Sequence[Layout], terms: Terms) -> None:
@@ -155,13 +185,15 @@ def _classical(
     terms: Terms,
     entrants: Mapping[str, Tree],
     keep_shape: bool,
+    report: Report,
 ) -> RefinedState:
-    vectors, converged = classical_ground_state(system.normalised(), axes, terms.rng, terms.clock)
-    if keep_shape:
-        children = next(iter(entrants.values())).children
-    else:
-        children = chain_shape(spread_order(coupling_graph(system)))
-    state = _state_of(system, product_tree(children, vectors), terms, "product", converged)
+    children = _any_shape(system, entrants, keep_shape)
+    for vectors, energy, converged in classical_search(
+        system.normalised(), axes, terms.rng, terms.clock
+    ):
+        tree = product_tree(children, vectors)
+        state = _state_of(system, tree, terms, "product", converged, energy * system.scale)
+        report(partial(_best_of, system, state, terms, entrants), state.stages[-1])
     return _best_of(system, state, terms, entrants, tie=1e-13 if keep_shape else 0.0)
 
 
@@ -230,7 +262,7 @@ def _with_excited_states(system: Hamiltonian, ground: RefinedState, terms: Terms
         levels = sorted([*levels, level], key=lambda level: level.energy)
     # Rounding must not put another state in the place of an equal ground state.
     first = ground if ground.energy <= levels[0].energy + 1e-3 * width else levels[0]
-    degeneracy = sum(level.energy <= levels[0].energy + width for level in levels)
+    degeneracy = sum(bool(level.energy <= levels[0].energy + width) for level in levels)
     warnings = list(first.warnings)
     converged = all(level.converged for level in levels[:wanted])
     if first.converged and not converged:
@@ -292,15 +324,22 @@ def _next_level(system: Hamiltonian, terms: Terms) -> RefinedState:
 
 
 def _state_of(
-    system: Hamiltonian, tree: Tree, terms: Terms, shape: str, converged: bool
+    system: Hamiltonian,
+    tree: Tree,
+    terms: Terms,
+    shape: str,
+    converged: bool,
+    energy: float | None = None,
 ) -> RefinedState:
-    energy = float(tree_energy(system, tree).total + system.offset)
+    """`energy`, if known, is without the offset."""
+    energy = float((tree_energy(system, tree).total if energy is None else energy) + system.offset)
     return RefinedState(
         tree,
         energy,
         system.fingerprint,
         stages=(Stage(tree.bond_dimension, energy, terms.clock.elapsed),),
         converged=converged,
+        seconds=terms.clock.elapsed,
         warnings=() if converged else (f"Not converged: {_BUDGETS['time']}.",),
         method=terms.settings.method,
         shape=shape,
@@ -310,7 +349,7 @@ def _state_of(
 
 def _state_from(climb: Climb, confirmed: bool) -> RefinedState:
     source, settings = climb.problem.source, climb.terms.settings
-    converged, reason = confirmed and climb.converged, climb.stopped or "time"
+    converged, reason = bool(confirmed) and climb.converged, climb.stopped or "time"
     if reason == "bond" and climb.limit != settings.max_bond:
         reason = "memory"
     return RefinedState(

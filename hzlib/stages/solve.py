@@ -9,10 +9,12 @@ from pathlib import Path
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
+from hzlib.progress import counted, heartbeat
 from hzlib.refine.solver import check_request
 from hzlib.stages import runtime
 from hzlib.stages.evaluate import check_sites, evaluate
 from hzlib.stages.finetune import finetune
+from hzlib.stages.following import check_along, follow, lines, with_columns
 from hzlib.stages.workers import Failure, in_workers
 from hzlib.store.digests import digest, file_digest
 from hzlib.store.results import Result, failure
@@ -51,14 +53,27 @@ class Request:
     model: Path | None = None
     states: Path | None = None
 
-    def __call__(self, system: Hamiltonian) -> Result:
+    def __call__(self, line: Sequence[Hamiltonian]) -> list[Result]:
+        """The results of one system, or of the points of a sweep that follow each other."""
+        results = {}
+
+        def solved(row: int, start: Tree | None) -> Tree:
+            with heartbeat(line[row].tag):
+                state, results[row] = self._solve(line[row], start)
+            return state.tree
+
+        columns = follow(line, self.refinement.along, solved)
+        return [with_columns(results[row], added) for row, added in enumerate(columns)]
+
+    def _solve(self, system: Hamiltonian, start: Tree | None) -> tuple[RefinedState, Result]:
         checkpoint = None
         if self.states is not None:
             model = file_digest(self.model) if self.model else None
-            key = digest(system.fingerprint, self.refinement.method, self.seed, model)
+            shape = start.children.tolist() if start else None
+            key = digest(system.fingerprint, self.refinement.method, self.seed, model, shape)
             checkpoint = self.states / f"{key}.h5"
         options = {"seed": self.seed, "model": self.model, "checkpoint": checkpoint}
-        return solve(system, self.refinement, self.evaluation, **options)[1]  # type: ignore[arg-type]
+        return solve(system, self.refinement, self.evaluation, start=start, **options)  # type: ignore[arg-type]
 
 
 def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Result]:
@@ -69,30 +84,34 @@ def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Resu
     for system in systems:
         check_request(system.in_sector(request.refinement.sz), request.refinement)
         check_sites(system, request.evaluation)
+    check_along(systems, request.refinement.along)
     if len(systems) == 1:
-        yield request(systems[0])
+        yield from request(systems)
         return
+    groups = [sorted(line) for line in lines(systems, request.refinement.along)]
+    outcomes = _outcomes([[systems[row] for row in group] for group in groups], request)
     finished: dict[int, Result] = {}
     printed = 0
-    for index, outcome in _outcomes(systems, request):
-        failed = isinstance(outcome, Failure)
-        finished[index] = failure(systems[index], outcome.reason) if failed else outcome
+    for index, outcome in counted(outcomes, "solve", len(groups)):
+        if isinstance(outcome, Failure):
+            outcome = [failure(systems[row], outcome.reason) for row in groups[index]]
+        finished.update(zip(groups[index], outcome, strict=True))
         while printed in finished:
             yield finished.pop(printed)
             printed += 1
 
 
 def _outcomes(
-    systems: Sequence[Hamiltonian], request: Request
-) -> Iterator[tuple[int, Result | Failure]]:
+    groups: Sequence[Sequence[Hamiltonian]], request: Request
+) -> Iterator[tuple[int, list[Result] | Failure]]:
     cores = runtime.available_cores()
-    amplitudes = sum(2 ** min(max(system.n_sites, 12), 20) for system in systems)
-    if cores > 1 and amplitudes > _WORTH_WORKERS:
+    amplitudes = sum(2 ** min(max(system.n_sites, 12), 20) for group in groups for system in group)
+    if min(cores, len(groups)) > 1 and amplitudes > _WORTH_WORKERS:
         prepare = partial(runtime.start_logging, None) if log.isEnabledFor(logging.INFO) else bool
-        yield from in_workers(request, systems, workers=cores, cores=cores, prepare=prepare)
+        yield from in_workers(request, groups, workers=cores, cores=cores, prepare=prepare)
         return
-    for index, system in enumerate(systems):
+    for index, group in enumerate(groups):
         try:
-            yield index, request(system)
+            yield index, request(group)
         except HzlibError as error:
             yield index, Failure(str(error))
