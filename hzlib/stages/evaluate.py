@@ -47,7 +47,8 @@ def evaluate(
         parts.append(_observed(system, tree, settings, swaps))
 
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | describe(system)
-    arrays, warnings = {}, [*system.warnings]
+    arrays: dict[str, np.ndarray] = {}
+    warnings = [*system.warnings]
     for part in parts:
         row |= part.row
         arrays |= part.arrays

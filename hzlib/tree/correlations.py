@@ -50,7 +50,8 @@ def pair_correlations(
                 distinct, index = np.unique(wanted, return_inverse=True)
                 operators.append(stack[np.searchsorted(held, distinct)])
                 indices.append(index)
-            result[here] = _all_products(*operators, tensor, density)[indices[0], :, indices[1]]
+            products = _all_products(operators[0], operators[1], tensor, density)
+            result[here] = products[indices[0], :, indices[1]]
         still, lifted = [], []
         for (held, stack), turned in zip(sides, (tensor, tensor.swapaxes(0, 1)), strict=True):
             needed = last[held] > node

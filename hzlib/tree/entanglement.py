@@ -47,7 +47,7 @@ def cut_entropies(densities: Densities) -> Float[np.ndarray, "2 vertices"]:
         weights = np.linalg.eigvalsh(density)
         weights = weights[weights > 0]
         entropies.append((-weights @ np.log(weights), -math.log(weights @ weights)))
-    return np.maximum(np.transpose(entropies), 0.0)
+    return np.maximum(np.array(entropies).T, 0.0)
 
 
 def contracted_renyi2(tree: Tree, densities: Densities, sites: Collection[int]) -> Renyi2 | None:
@@ -131,9 +131,8 @@ def _factored(tree: Tree, region: _Region, density: Inexact[np.ndarray, "out out
         basis = joined.transpose(0, 3, 1, 4, 2).reshape(len(left) * len(right), -1, joined.shape[2])
         for _ in "AB":
             if len(basis) ** 2 > basis.size:
-                basis = np.linalg.qr(basis.reshape(len(basis), -1), "r").reshape(
-                    -1, *basis.shape[1:]
-                )
+                triangle = np.linalg.qr(basis.reshape(len(basis), -1), mode="r")
+                basis = np.reshape(triangle, (-1, *basis.shape[1:]))
             basis = basis.swapaxes(0, 1)
         open_vertices[tree.n_sites + node] = basis
     weights, vectors = np.linalg.eigh(density)

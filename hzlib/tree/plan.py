@@ -5,7 +5,7 @@ vertices and whose other axes may be padded with zeros. Pool 0 holds the leaves'
 s + 1 those that stage s leaves behind.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -24,7 +24,7 @@ Indices = Int[Array | np.ndarray, "..."]
 class Fetch(NamedTuple):
     """The entries rows[p] of each pool p, joined end to end and then put in `order`."""
 
-    rows: dict[int, Indices]
+    rows: Mapping[int, Indices]
     order: Indices | None
 
 
@@ -219,7 +219,8 @@ def _scan(stage: Stage, join: Callable, data: Any, pools: list[Message]) -> Mess
 
         def choose(inner: Array, outer: Array) -> Array:
             inside = jnp.expand_dims(partner >= 0, range(1, inner.ndim))
-            return jnp.where(inside, *_widened(inner, outer))
+            inner, outer = _widened(inner, outer)
+            return jnp.where(inside, inner, outer)
 
         def store(array: Array, new: Array) -> Array:
             new = fit(new, (len(new), *array.shape[1:]))

@@ -88,7 +88,7 @@ def merged(tensor: Inexact[np.ndarray, "a b out"], left: Vectors, right: Vectors
 
 def norms(vectors: Vectors) -> Float[np.ndarray, " walkers"]:
     """‖u‖, but never quite 0, so that a zero vector stays zero when it is normalised."""
-    return np.sqrt(np.vecdot(vectors, vectors, axis=0).real + _TINY)
+    return np.sqrt(np.vecdot(vectors.T, vectors.T).real + _TINY)
 
 
 def normalised(vectors: Vectors) -> Vectors:
