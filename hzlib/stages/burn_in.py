@@ -9,6 +9,7 @@ import numpy as np
 
 from hzlib.config.training import BurnInSettings, ModelSettings, RouterSettings, SamplerSettings
 from hzlib.optim.sharding import device_mesh, placed, replicated
+from hzlib.progress import counted
 from hzlib.store.burn_in import write_burn_in
 from hzlib.store.models import starting_model
 from hzlib.store.pool import read_shard
@@ -36,10 +37,8 @@ def burn_in(
     stepper = Stepper(router=router, sampler=sampler, estimator="vmc", seed=seed, mesh=mesh)
     for shard, path in zip(shards, out, strict=True):
         systems = read_shard(shard)
-        write_burn_in(
-            path,
-            ((one, stepper.burn_in(network, _as_stored(one), burn_in.steps)) for one in systems),
-        )
+        burnt = ((one, stepper.burn_in(network, _as_stored(one), burn_in.steps)) for one in systems)
+        write_burn_in(path, counted(burnt, f"burn_in of {shard.name}", len(systems)))
         logger.info("Burnt in the %d systems of %s", len(systems), shard.name)
 
 
