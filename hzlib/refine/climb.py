@@ -73,7 +73,7 @@ class Climb(ABC):
         self._settling = False  # at the largest χ, once new directions no longer help
         self._pace = 1.0  # seconds for a unit of work
         self.value, self._best = self.sweeper.value, dict(self.sweeper.tensors)
-        self._record(tree.bond_dimension if self.cap <= 2 else self.cap)
+        self._record(min(tree.bond_dimension, self.cap))
         if terms.settings.max_sweeps == 0:
             self.stopped = "sweeps"
 

@@ -103,10 +103,12 @@ def _ground_state(
 
     problem = pose(system)
     vectors = mean_fields(problem, terms.rng, terms.clock.share(0.15).expired)[0]
+    if terms.settings.max_bond == 1 and system.sz is None:
+        return _unrefined(problem, terms, entrants, keep_shape, vectors, "bond")
     try:
         climbs = _contestants(problem, terms, entrants, keep_shape, vectors)
     except OutOfTime:
-        return _unrefined(problem, terms, entrants, keep_shape, vectors)
+        return _unrefined(problem, terms, entrants, keep_shape, vectors, "time")
     winner = search.race(climbs, tell)
     # A loser may have been ahead when it dropped out, and the time may end before it is passed.
     runner_up = min(climbs, key=lambda climb: climb.value)
@@ -152,11 +154,13 @@ def _unrefined(
     entrants: Mapping[str, Tree],
     keep_shape: bool,
     vectors: np.ndarray,
+    budget: str,
 ) -> RefinedState:
     system, vectors = problem.source, vectors @ problem.rotation
     tree = product_tree(_any_shape(system, entrants, keep_shape), vectors)
     state = _state_of(system, tree, terms, "product", False, product_energy(system, vectors))
-    return _best_of(system, state, terms, entrants)
+    state = _best_of(system, state, terms, entrants)
+    return dataclasses.replace(state, warnings=(f"Not converged: {_BUDGETS[budget]}.",))
 
 
 def _any_shape(system: Hamiltonian, entrants: Mapping[str, Tree], keep_shape: bool) -> Children:

@@ -105,7 +105,7 @@ class Sweeper:
 
     @property
     def bond_dimension(self) -> int:
-        return max(max(tensor.shape) for tensor in self.tensors.values())
+        return max(tensor.shape[2] for tensor in self.tensors.values())
 
     @property
     def complete(self) -> bool:
@@ -326,8 +326,8 @@ class Sweeper:
             )
             kept = min(kept, total - max(1, total // 8) if capped and allowance.explore else total)
         kept = max(kept, 1)
-        # Each bond is crossed twice in a sweep.
-        tally.discarded += float(weights[kept:].clip(0).sum()) / 2
+        # A full bond's lightest state counts as lost. Each bond is crossed twice in a sweep.
+        tally.discarded += float(weights[min(kept, total - capped) :].clip(0).sum()) / 2
         if kept < wanted:
             tally.price = max(tally.price, float(weights[kept]) / cost)
         return kept, total

@@ -54,7 +54,7 @@ def save_state(path: Path, state: RefinedState) -> None:
 
     record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
     trees = [record.pop("tree"), *record.pop("excited")]
-    with written_aside(path) as aside, h5py.File(aside, "w") as file:
+    with written_aside(path) as aside, h5py.File(aside, "w", locking=False) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
         file["record"] = json.dumps(record)
         for level, tree in enumerate(trees):
@@ -69,7 +69,7 @@ def load_state(path: Path) -> RefinedState:
     import h5py
 
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(path, "r", locking=False) as file:
             if file.attrs.get("format") != FORMAT:
                 raise HzlibError(f"{path}: this is not a refined state of hzlib.")
             if file.attrs["version"] != VERSION:
