@@ -34,7 +34,7 @@ const systemLink = (row) => html("a", { href: `#system-${row}` }, cell(row, "tag
 const DIGITS = new Map([
   ...["seconds", "relative_gap", "v_score", "variance", "tau"].map((name) => [name, 3]),
   ...["mc_error", "variance_error", "renyi2_error"].map((name) => [name, 2]),
-  ...["r_hat", "fidelity_susceptibility", "total_sz", "total_s2"].map((name) => [name, 5]),
+  ...["r_hat", "gap", "fidelity_susceptibility", "total_sz", "total_s2"].map((name) => [name, 5]),
 ]);
 
 function written(value, digits = 10) {
