@@ -24,7 +24,11 @@ class Team:
 
     @classmethod
     def present(cls) -> "Team":
-        return cls(jax.process_index(), jax.process_count())
+        """All of JAX's processes, once they have met."""
+        team = cls(jax.process_index(), jax.process_count())
+        # Gloo allows the first exchange only 30 s, so it must not be one that waits for a lock.
+        team.each(lambda: None)
+        return team
 
     def each(self, work: Callable[[], Any]) -> list[Any]:
         """What `work` returns in each process, as JSON. If it fails in one, it fails in all."""

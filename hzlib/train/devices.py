@@ -66,6 +66,10 @@ def start_devices(count: int | None) -> Mesh:
             cluster_detection_method="deactivate",
             coordinator_bind_address=launch.coordinator if is_local else None,
         )
+    if jax.process_count() > 1 and jax.default_backend() == "cpu":
+        # Only process 0 would find its programs there, and a program from the cache deadlocks in
+        # its collectives with one that was just compiled.
+        jax.config.update("jax_enable_compilation_cache", False)
     each = None if count is None else count // jax.process_count()
     ranks = range(jax.process_count())
     devices = [device for rank in ranks for device in jax.local_devices(rank)[:each]]

@@ -99,6 +99,7 @@ def test_two_processes_stop_together_and_touch_only_their_own_shares(tmp_path, p
     assert [status for status, _ in endings] == [143, 143], endings
     assert (tmp_path / "halves/state/step-000000010/optimizer-1.npz").exists()
 
+    # This also meets whatever the first pair left in the compilation cache.
     endings = finish(*spawn_two(tmp_path / "halves", pool))
     for rank, (status, output) in enumerate(endings):
         opened = output.partition("opened:")[2].split()
@@ -107,3 +108,16 @@ def test_two_processes_stop_together_and_touch_only_their_own_shares(tmp_path, p
         assert not any(file.endswith(others) for file in opened)
     # The two pieces of a sum are added in the same order as by two devices in one process.
     assert results(tmp_path / "halves") == results(train_in(tmp_path / "whole", pool, devices=2))
+
+
+def test_a_save_that_one_of_two_processes_did_not_finish_does_not_count(tmp_path, pool):
+    survivor, victim = spawn_two(tmp_path / "victim", pool, (None, ("kill", "step-000000009")))
+    try:
+        ((status, output),) = finish(victim)
+    finally:
+        survivor.kill()  # as srun does; alone, it would wait for JAX's heartbeat to time out
+        finish(survivor)
+    assert status == -signal.SIGKILL, output
+    assert not (tmp_path / "victim/state/step-000000009/manifest.json").exists()
+    resumed, whole = (train_in(tmp_path / name, pool, devices=2) for name in ("victim", "whole"))
+    assert results(resumed) == results(whole)

@@ -17,6 +17,7 @@ from hzlib.store.burn_in import write_burn_in
 from hzlib.store.pool import read_shard, write_pool
 from hzlib.store.pool_reader import PoolReader
 from hzlib.train.devices import slurm_launch, start_devices
+from hzlib.train.progress import Progress
 from tests.dense import random_system
 from tests.train.tiny import MODEL, ROUTER, SAMPLER
 from tests.train.toy import ToyStepper
@@ -62,6 +63,14 @@ def test_ten_and_ten_real_steps_equal_twenty_bit_for_bit(tmp_path, pool):
     whole = train_in(tmp_path / "whole", pool, real=True)
     train_in(tmp_path / "halves", pool, real=True, steps=10)
     assert results(train_in(tmp_path / "halves", pool, real=True)) == results(whole)
+
+
+def test_only_the_first_step_compiles(tmp_path, pool, monkeypatch, caplog):
+    counts = []
+    monkeypatch.setattr(Progress, "note", lambda *_: counts.append(caplog.text.count("Compiling")))
+    with jax.log_compiles():
+        train_in(tmp_path, pool, real=True, steps=8)
+    assert counts[0] > 0 and counts == [counts[0]] * 8
 
 
 def test_fewer_steps_than_were_made_lose_nothing(tmp_path, pool, uninterrupted, monkeypatch):

@@ -79,7 +79,7 @@ def spawn(folder, pool, *, fate=None, environment=None, **changes):
 def finish(*processes):
     """Each process's exit status and output. None outlives the call."""
     try:
-        outputs = [process.communicate(timeout=600)[0] for process in processes]
+        outputs = [process.communicate(timeout=400)[0] for process in processes]
     finally:
         for process in processes:
             process.kill()
