@@ -1,9 +1,19 @@
-"""Run every benchmark, or those named, each in a process of its own: python -m benchmarks [NAME…]."""
+"""Run all benchmarks, or those named, each in its own process: python -m benchmarks [NAME…]."""
 
 import subprocess
 import sys
 
-NAMES = ("kernels", "observables", "readers", "pool", "dag", "training", "optimizers", "refinement")
+NAMES = (
+    "kernels",
+    "observables",
+    "readers",
+    "pool",
+    "dag",
+    "report",
+    "training",
+    "optimizers",
+    "refinement",
+)
 
 
 def main(names: list[str]) -> None:
