@@ -18,13 +18,12 @@ from hzlib.refine.sweep import Allowance, Sweeper, Tally
 from hzlib.tree.state import Tree, isometric
 
 FIRST_BOND = 8
-PRICE = 0.01
 GOAL = 5e-9
 """The estimated relative error at which refinement stops."""
 TRUSTED = 1e-7
 """The estimated relative error under which a state counts as converged."""
 # The energy that a unit of discarded weight costs, in units of the Hamiltonian's scale.
-_COST_OF_WEIGHT = 6.0
+_COST_OF_WEIGHT = 12.0
 _WORK_GROWTH = 2.2
 # Lower by less than this, relatively, is rounding.
 _TIE = 1e-13
@@ -184,18 +183,16 @@ class OutsideSector(Exception):
 class SweepClimb(Climb):
     """A round is one sweep."""
 
-    _price = 0.0
     _actions = ACTIONS
 
     def _allowance(self) -> Allowance:
-        price = 0.0 if self.cap == self.limit else self._price
-        return Allowance(self.cap, price, explore=not self._settling)
+        return Allowance(self.cap, explore=not self._settling)
 
     def _round(self) -> None:
         sweeper, before, work = self.sweeper, self.sweeper.value, self.sweeper.work
         allowance, tolerance = self._allowance(), 0.01 * self.goal**0.5
+        sweeper.coarse = self.error > 1e-6 * self.problem.n_sites
         tally = sweeper.sweep(allowance, tolerance / 100, self._out_of_time, actions=self._actions)
-        self._price = PRICE * (tally.price or allowance.price)
         if tally.finished and sweeper.complete:
             self._solve_exactly()
         elif tally.finished:
@@ -217,8 +214,10 @@ class SweepClimb(Climb):
         elif self.stopped:
             self.probe()
         # Slow gains that truncation does not explain come from small gaps.
-        elif self.rounds >= 3 and self._gain > max(0.2 * earlier_gain, 10 * self._truncated):
+        elif self.rounds >= 3 and self._gain > max(0.2 * earlier_gain, 100 * tally.marginal):
             self._actions = min(2 * self._actions, 4 * ACTIONS)
+        elif self._gain < 20 * tally.marginal:
+            self._actions = ACTIONS
 
     @property
     def _needs_a_deep_sweep(self) -> bool:

@@ -77,6 +77,10 @@ class Layout:
         )
 
     @property
+    def is_chain(self) -> bool:
+        return all(min(around) < self.problem.n_sites for around in self.neighbours.values())
+
+    @property
     def largest_leg(self) -> int:
         """The χ at which the home node spans all states."""
         return max(self.states_beyond(vertex, self.home) for vertex in self.neighbours[self.home])

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -104,20 +105,23 @@ class LocalHamiltonian:
             (sides[i, j] * links[i, j].strength[:, None, None], sides[j, i])
             for i, j in ((a, b), (a, c), (b, c))
         ]
-        self._prepare(uses)
+        self._uses = uses
 
     def in_single_precision(self, uses: int) -> "LocalHamiltonian":
         rough = copy.copy(self)
         rough._own = [single(own) for own in self._own]
         rough._terms = [(single(first), single(second)) for first, second in self._terms]
-        rough._prepare(uses)
+        rough._uses = uses
         return rough
 
-    def _prepare(self, uses: int) -> None:
-        own, (ab, ac, bc) = self._own, self._terms
-        self._ab = pair_operator(*ab, own[0], own[1], uses * self.shape[2])
-        self._ac = pair_operator(*ac, None, own[2], uses * self.shape[1])
-        self._bc = pair_operator(*bc, None, None, uses * self.shape[0]) if len(bc[0]) else None
+    @cached_property
+    def _pairs(self) -> tuple[Callable[[Array], Array], ...]:
+        own, (ab, ac, bc), uses = self._own, self._terms, self._uses
+        return (
+            pair_operator(*ab, own[0], own[1], uses * self.shape[2]),
+            pair_operator(*ac, None, own[2], uses * self.shape[1]),
+            *([pair_operator(*bc, None, None, uses * self.shape[0])] if len(bc[0]) else []),
+        )
 
     def flattened(self, tensor: Array) -> Array:
         return tensor.transpose(self.order).reshape(-1)
@@ -127,10 +131,11 @@ class LocalHamiltonian:
 
     def __call__(self, vector: Array) -> Array:
         tensor = vector.reshape(self.shape).astype(self._own[0].dtype, copy=False)
-        out = self._ac(tensor.transpose(1, 0, 2)).transpose(1, 0, 2)
-        out = out + self._ab(tensor.transpose(2, 0, 1)).transpose(1, 2, 0)
-        if self._bc is not None:
-            out += self._bc(tensor)
+        ab, ac, *bc = self._pairs
+        out = ac(tensor.transpose(1, 0, 2)).transpose(1, 0, 2)
+        out = out + ab(tensor.transpose(2, 0, 1)).transpose(1, 2, 0)
+        if bc:
+            out += bc[0](tensor)
         return out.reshape(-1).astype(vector.dtype, copy=False)
 
     def diagonal(self) -> Array:

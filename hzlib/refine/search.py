@@ -61,14 +61,14 @@ def random_start(layout: Layout, rng: np.random.Generator) -> Tree:
 
 
 def race(climbs: Sequence[Climb], report: Callable[[Climb], None]) -> Climb:
-    """The contestant that gets lowest for the same work. Half of them drop out early."""
+    """The contestant that gets lowest for the same work. All but two drop out early."""
     if exact := [climb for climb in climbs if isinstance(climb, ExactClimb)]:
         return min(exact, key=lambda climb: (exact_cost(climb.layout, climb.terms), climb.value))
     running, first = list(climbs), climbs[0]
     # Until arithmetic outweighs the cost of the calls, a round says little about a shape.
-    length = max(0.8, 8 * sweep_work(first.layout, 4, False))
+    length = max(0.4, 0.005 * first.terms.settings.seconds, 4 * sweep_work(first.layout, 4, False))
     length = min(length, 0.3 * first.terms.settings.seconds / len(climbs))
-    for distance, places in (length / 3, 2), (length, 1):
+    for distance, places in (length / 4, 2), (length, 1):
         while len(running) > places:
             behind = [climb for climb in running if not climb.stopped and climb.work < distance]
             if not behind or any(climb.stopped in ("goal", "time") for climb in running):
@@ -77,7 +77,9 @@ def race(climbs: Sequence[Climb], report: Callable[[Climb], None]) -> Climb:
             report(min(climbs, key=lambda climb: climb.value))
         if any(climb.stopped in ("goal", "time") for climb in running):
             return min(climbs, key=lambda climb: climb.value)
-        running = sorted(running, key=lambda climb: _value_after(climb, distance))[:places]
+        leader, *others = sorted(running, key=lambda climb: _value_after(climb, distance))
+        # A chain starts slowly but its cost grows only as χ³, so it gets the second place.
+        running = [leader, *sorted(others, key=lambda climb: not climb.layout.is_chain)][:places]
     return running[0]
 
 

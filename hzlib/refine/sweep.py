@@ -8,7 +8,7 @@ import numpy as np
 
 from hzlib.refine import basis as bases
 from hzlib.refine import operators
-from hzlib.refine.backend import Array, noise, rounded
+from hzlib.refine.backend import Array, noise, rounded, single
 from hzlib.refine.costs import ACTIONS, node_cost, step_work
 from hzlib.refine.eigen import lowest_eigenpair
 from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout
@@ -16,21 +16,18 @@ from hzlib.refine.operators import Block, DiagonalisedHamiltonian, LocalHamilton
 from hzlib.tree.state import Tree, isometric
 
 _WORTH_SINGLE = 4e6  # multiply-adds of one action
-KEEP = 0.85
-OVERSAMPLE = 1.5
+_KEEP = 0.92  # the share of a full bond that is not traded for new states
+_OVERSAMPLE = 1.5
 
 
 class Allowance(NamedTuple):
     """How large the bonds may be in one sweep.
 
-    A state stays if its weight exceeds `price` × the multiply-adds that it adds to its two nodes,
-    so that the time goes to the bonds where it buys most.
     `explore` trades the lightest states of a full bond for new ones, and `fill` makes each bond as
     large as it may be.
     """
 
     cap: int
-    price: float = 0.0
     explore: bool = True
     fill: bool = False
 
@@ -40,7 +37,7 @@ class Tally:
     """What one sweep did."""
 
     discarded: float = 0.0  # weight, summed over bonds
-    price: float = 0.0  # the best weight for its cost that the cap turned away
+    marginal: float = 0.0  # the same, with the last third of each full bond
     finished: bool = True
 
 
@@ -70,6 +67,7 @@ class Sweeper:
             for one in trees
         )
         self.centre, self.work = layout.top, 0.0
+        self.coarse = False  # whether the state is so far off that no step needs double precision
         self._charged = charges is not None
         spin, same = self._array(problem.spin), (self._array(np.eye(2)),) * len(lower)
         self._sites = [
@@ -164,7 +162,7 @@ class Sweeper:
             kick = kick / (diagonal - (diagonal.min() - 1)) ** 2
             vector = vector + kick * (shake / self.xp.linalg.norm(kick))
         found = lowest_eigenpair(
-            self._action(local, mask),
+            self._action(rough if self.coarse else local, mask),
             self._action(rough, mask),
             vector,
             diagonal,
@@ -312,14 +310,12 @@ class Sweeper:
         exact = min(layout.states_beyond(node, target), layout.states_beyond(target, node))
         room = min(allowance.cap, exact, rows)
         present = len(self._blocks[target, node].energy)
-        cost = (self._cost(node) + self._cost(target)) / present
-        floor = min(1e-4, max(bases.SMALLEST_WEIGHT, allowance.price * cost))
-        wanted = max(1, int(np.count_nonzero(weights > floor)))
+        wanted = max(1, int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT)))
         crowded = wanted >= present
-        total = room if allowance.fill else int(wanted * (1.6 if crowded else 1 / KEEP)) + 3
+        total = room if allowance.fill else int(wanted * (1.6 if crowded else 1.2)) + 3
         total = min(room, rounded(total, self.xp))
         capped = total == allowance.cap < min(exact, rows)
-        kept = min(wanted, int(total * KEEP + 0.5) if capped and allowance.explore else total)
+        kept = min(wanted, int(total * _KEEP) if capped and allowance.explore else total)
         if self.xp is not np:
             kept = min(
                 rounded(kept, self.xp), int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT))
@@ -328,21 +324,23 @@ class Sweeper:
         kept = max(kept, 1)
         # A full bond's lightest state counts as lost. Each bond is crossed twice in a sweep.
         tally.discarded += float(weights[min(kept, total - capped) :].clip(0).sum()) / 2
-        if kept < wanted:
-            tally.price = max(tally.price, float(weights[kept]) / cost)
+        tally.marginal += float(weights[min(kept, total * 2 // 3 if capped else kept) :].sum()) / 2
         return kept, total
 
     def _sketch(self, tensor: Array, leg: int, count: int) -> Array:
         """Random sums of O_r · tensor[x, y, o] over o and over the operators that cross `leg`."""
         x, y = OTHER_LEGS[leg]
-        width = int(count * OVERSAMPLE) + 2
+        width = int(count * _OVERSAMPLE) + 2
+        tensor = single(tensor)
         sketch = self.xp.zeros((*tensor.shape[:2], width), self.dtype)
         for near, axes in ((x, (1, 0, 2)), (y, (0, 1, 2))):
             strength = self._links[near, leg].strength
             if len(strength):
                 first = operators.side_by_side(self._sides[near, leg] * strength[:, None, None])
                 second = noise(self.rng, (tensor.shape[2], len(strength) * width), self.xp)
-                sketch += operators.two_sided(tensor.transpose(axes), first, second).transpose(axes)
+                sketch += operators.two_sided(
+                    tensor.transpose(axes), single(first), single(second)
+                ).transpose(axes)
         return sketch.reshape(-1, width)
 
 
