@@ -121,8 +121,8 @@ class Router(eqx.Module):
 
         place = jnp.stack([leaf == 0, leaf % 2 == 0, leaf % 4 == 0, leaf % 8 == 0])
         context = jnp.concatenate([sites[partial.last] * (leaf > 0), place.astype(jnp.float32)])
-        query, gains = jnp.split(self.heads(jax.nn.silu(self.context(context))), [_POINTER])
-        gains = _HEURISTIC + 2 * gains.reshape(_HEURISTIC.shape)
+        query, changes = jnp.split(self.heads(jax.nn.silu(self.context(context))), [_POINTER])
+        gains = 2 * changes.reshape(_HEURISTIC.shape) + _HEURISTIC
         logits = keys @ query + jnp.tensordot(gains, affinities, 2)
 
         free = ~partial.picked

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Complex, Float
 
@@ -37,7 +38,7 @@ def exact_estimate(
     levels: Levels,
     problems: Problem,
     routes: Routes,
-    shares: Float[Array, " systems"],
+    shares: Float[np.ndarray | Array, " systems"],
     loss_weight: float,
     mesh: Mesh | None,
 ) -> Estimate:
@@ -59,7 +60,7 @@ def sampled_estimate(
     levels: Levels,
     problems: Problem,
     routes: Routes,
-    shares: Float[Array, " systems"],
+    shares: Float[np.ndarray | Array, " systems"],
     loss_weight: float,
     mesh: Mesh | None,
 ) -> Estimate:
@@ -132,7 +133,7 @@ def _cotangent(
     gradient: Levels,
     advantage: Float[Array, "systems routes"],
     problems: Problem,
-    shares: Float[Array, " systems"],
+    shares: Float[np.ndarray | Array, " systems"],
 ) -> Emitted:
     factors = shares / (advantage.shape[1] * jnp.sum(problems.features.real_sites, axis=1))
     return weighed(Emitted(gradient, advantage), factors)
