@@ -13,6 +13,7 @@ from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings
 from hzlib.errors import HzlibError
 from hzlib.model.network import Network
 from hzlib.optim.optimizer import Optimizer
+from hzlib.progress import with_bar
 from hzlib.store.burn_in import read_burn_in
 from hzlib.store.lock import exclusive
 from hzlib.store.manifest import read_manifest
@@ -127,6 +128,7 @@ def _follow(
 ) -> TrainState:
     """Record and save the loop's steps until the last one."""
     progress = Progress(train.steps)
+    reports = with_bar(reports, "train", train.steps, state.step)
     stopping = any(run.team.each(lambda: termination.requested))
     while state.step < train.steps and not stopping:
         try:
