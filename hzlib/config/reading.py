@@ -55,7 +55,7 @@ def _override(settings: dict[str, Any], layer: Mapping[str, Any], parent: Key) -
         if rest:
             value = {rest: value}
         if key in LISTS:
-            empty = None if name == "families" else []
+            empty: list[Any] | None = None if name == "families" else []
             single = isinstance(value, str | Mapping)
             settings[name] = [value] if single else empty if value is None else value
         elif isinstance(value, Mapping):

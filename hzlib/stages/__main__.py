@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -29,6 +30,8 @@ def main() -> None:
     files = Files(arguments.outdir)
     # Snakemake deletes a rule's log before each attempt, and a training may take many.
     runtime.start_logging(arguments.log, files.history if arguments.rule == "train" else None)
+    # Ctrl-C is then a request to save and stop, like the scheduler's.
+    signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         if arguments.task:
             _run(arguments)
@@ -39,6 +42,9 @@ def main() -> None:
     except HzlibError as error:
         log.error("%s", error)
         raise SystemExit(2) from None
+    except OSError as error:
+        log.error("%s. Put that right and run again; finished work is kept.", error)
+        raise SystemExit(1) from None
     except Exception:
         log.exception("Unexpected error")
         raise SystemExit(1) from None

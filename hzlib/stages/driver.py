@@ -40,7 +40,7 @@ def _plain_errors() -> Iterator[None]:
     """Snakemake prints its own kind of error without a traceback."""
     try:
         yield
-    except HzlibError as error:
+    except (HzlibError, OSError) as error:
         raise WorkflowError(str(error)) from None
 
 
@@ -157,7 +157,7 @@ class Driver:
         self._forced = set(CODE) if asked.forceall else forced
         for stage in targets & set(CODE):
             paths = self.products(stage) if asked.forcetargets else self.up_to(stage)
-            targets = targets - {stage} | set(map(str, paths or ["nothing"]))
+            targets = targets - {stage} | (set(map(str, paths)) or {"nothing"})
         asked.targets = frozenset(targets)
 
     def _used(self, names: Iterable[str]) -> frozenset[str]:

@@ -93,6 +93,9 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
     Files count by their name and content, so that touching or moving one reruns nothing.
     """
     files = Files(Path(os.path.normpath(Path(campaign.outdir).expanduser())))
+    for path in files.outdir, *files.outdir.parents:
+        if path.is_file():
+            raise HzlibError(f"`outdir`: {path} is a file. Name a folder, new or existing.")
     pool, train = campaign.pool, campaign.train
     systems, sources = _located("systems", campaign.systems, folders)
     # Without training, the pool's files need not exist.
@@ -167,7 +170,8 @@ def _located(
     key: str, entries: Sequence[SystemEntry], folders: Sequence[Path]
 ) -> tuple[tuple[SystemEntry, ...], list[Any]]:
     """The entries with paths that lead to their files, and what identifies each entry."""
-    located, identities = [], []
+    located: list[SystemEntry] = []
+    identities: list[Any] = []
     for number, entry in enumerate(entries, 1):
         try:
             pattern, options = split_file_entry(entry)

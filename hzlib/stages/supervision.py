@@ -52,7 +52,7 @@ def check_results(plan: Plan) -> None:
     """If systems failed, see that the next run tries them again, and say which they are."""
     from hzlib.stages.batches import read_batch
 
-    failures = {}
+    failures: dict[str, str] = {}
     for rule in "finetune", "evaluate":
         for part in plan.parts(rule):
             stamp = plan.stamp(rule, part)

@@ -48,7 +48,7 @@ class SystemTable(Sequence[Hamiltonian]):
         return [self._system(k) for k in rows] if isinstance(rows, range) else self._system(rows)
 
     def _system(self, row: int) -> Hamiltonian:
-        parts = {
+        parts: dict[str, Any] = {
             name: self._arrays[name][slice(*self._arrays[starts][row : row + 2])]
             for name, (_, _, starts) in LAYOUT.items()
         }

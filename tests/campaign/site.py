@@ -116,9 +116,9 @@ class Site:
         os.kill(trainer, signal.SIGSTOP)
         return trainer
 
-    def edit_code(self, module):
+    def edit_code(self, module, addition="EDITED = True\n"):
         with (self.folder / "hzlib" / module).open("a") as file:
-            file.write("EDITED = True\n")
+            file.write(addition)
 
     def log(self, job):
         return (self.outdir / "logs" / f"{job}.log").read_text()

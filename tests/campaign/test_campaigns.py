@@ -48,19 +48,31 @@ def test_a_failed_system_gets_a_row_and_is_alone_tried_again(site):
     assert "2 systems to do, 1 done before" in site.run(fails=True)
 
 
-def test_more_steps_go_on_from_the_checkpoint_even_after_a_kill(site):
-    site.configure(train={"steps": 150, "checkpoint_every": 50})
+def test_a_larger_pool_burns_in_only_its_new_shards(site):
+    site.configure(pool={"size": 8})
+    site.run("burn_in")
+    assert "2 shards to do, 3 done before" in site.log("burn_in-0")
+
+
+def test_more_steps_go_on_from_the_checkpoint_even_after_a_kill_and_ctrl_c(site):
+    site.configure(train={"steps": 200, "checkpoint_every": 50})
     process = site.start("train")
     trainer = site.hold_trainer(process, after_step=60)
     assert "is in use by process" in site.run("train", fails=True)
     process.kill()
     os.kill(trainer, signal.SIGKILL)
     process.wait()
-    assert jobs_in(site.run("train")) == {"train": 1}
+    (site.outdir / "train" / "metrics.csv").unlink()
+    process = site.start("train")
+    trainer = site.hold_trainer(process, after_step=70)
+    os.kill(trainer, signal.SIGINT)
+    os.kill(trainer, signal.SIGCONT)
+    assert jobs_in(site.finish(process, fails=True)) == {"train": 1}
+    site.run("train")
     resumed = (site.outdir / "train" / "model.eqx").read_bytes(), site.table("train/metrics.csv")
 
     assert "The earlier run is kept" in site.run("train", "--forcerun", "train")
-    _, (*_, extended, resumed_at, forced) = site.training_history()
-    assert extended == 6 and resumed_at >= 50 and forced == 0
+    (interrupted,), starts = site.training_history()
+    assert interrupted > 70 and starts == [0, 6, starts[2], interrupted, 0] and starts[2] >= 50
     assert resumed[0] == (site.outdir / "train" / "model.eqx").read_bytes()
     assert untimed(resumed[1]) == untimed(site.table("train/metrics.csv"))

@@ -67,6 +67,12 @@ def test_bad_input_stops_the_campaign_before_any_job(site, name):
     assert "Traceback" not in output and not site.outdir.exists()
 
 
+def test_an_outdir_that_cannot_be_made_is_named(site):
+    site.configure(outdir="systems.json/results")
+    output = site.run(fails=True)
+    assert "`outdir`: systems.json is a file" in output and "Traceback" not in output
+
+
 def test_a_path_that_snakemake_would_misquote_is_not_sent_to_slurm(site):
     site.configure(outdir="Bob's $(touch injected)")
     assert "cannot hand the path" in site.run("--profile", "slurm", fails=True)

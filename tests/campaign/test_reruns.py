@@ -14,6 +14,12 @@ FROM_EVALUATE = {"evaluate": 2, "report": 1}
 FROM_FINETUNE = FROM_EVALUATE | {"finetune": 2}
 FROM_TRAIN = FROM_FINETUNE | {"train": 1}
 FROM_POOL = FROM_TRAIN | {"pool": 1, "burn_in": 2}
+FAULTY_EVALUATE = """
+def evaluate(system, *arguments, sound=evaluate, **options):
+    if system.tag == "chain":
+        raise RuntimeError("a fault")
+    return sound(system, *arguments, **options)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +120,22 @@ def test_a_change_of_code_reruns_the_rules_that_run_it(site):
     site.edit_code("sampling/statistics.py")
     site.edit_code("cli/app.py")
     assert site.would_run() == FROM_EVALUATE
+
+
+def test_a_system_that_fails_in_evaluate_keeps_its_energy_and_says_why(site):
+    site.edit_code("stages/evaluate.py", FAULTY_EVALUATE)
+    assert "1 of the systems failed" in site.run(fails=True)
+    ring, _, chain = site.table("report/summary.csv")
+    assert float(ring["mc_energy"]) == pytest.approx(-2, abs=1e-4) and not ring["error"]
+    assert float(chain["energy"]) == pytest.approx(-1) and not chain["mc_energy"]
+    assert chain["error"] == "evaluate failed: RuntimeError: a fault"
+
+
+def test_another_generator_builds_the_pool_anew_unless_it_is_forced(site):
+    site.configure(pool={"min_sites": 4})
+    assert site.would_run() == FROM_POOL | {"pool_shard": 3}
+    site.configure(pool={"force": True})
+    assert site.would_run() == {}
 
 
 def test_a_change_of_the_training_code_retrains_only_when_asked_to(site):

@@ -58,6 +58,12 @@ def assert_trained_alike(site, local):
     assert models[0] == models[1]
 
 
+def assert_saved_and_resumed(site, local):
+    (stop,), starts = site.training_history()
+    assert stop > 10 and starts == [0, stop]
+    assert_trained_alike(site, local)
+
+
 @pytest.fixture(scope="module")
 def local(tmp_path_factory):
     train = {"steps": 200, "checkpoint_every": 1000}
@@ -121,9 +127,7 @@ def test_a_preempted_training_saves_and_goes_on(untrained, local):
     preempt()
     untrained.finish(process)
     assert [job["Restarts"] for job in submitted(untrained)] == ["1"]
-    (stop,), starts = untrained.training_history()
-    assert stop > 10 and starts == [0, stop]
-    assert_trained_alike(untrained, local)
+    assert_saved_and_resumed(untrained, local)
 
 
 def test_a_training_out_of_time_saves_and_comes_back_with_more(untrained, local):
@@ -134,9 +138,7 @@ def test_a_training_out_of_time_saves_and_comes_back_with_more(untrained, local)
     first, second = submitted(untrained)
     assert (first["JobState"], second["TimeLimit"]) == ("TIMEOUT", "01:30:00")
     assert (first["MinMemoryNode"], second["MinMemoryNode"]) == ("4000M", "6000M")
-    (stop,), starts = untrained.training_history()
-    assert stop > 10 and starts == [0, stop]
-    assert_trained_alike(untrained, local)
+    assert_saved_and_resumed(untrained, local)
 
 
 def test_a_rerun_takes_over_from_a_killed_snakemake(untrained, local):
@@ -147,9 +149,7 @@ def test_a_rerun_takes_over_from_a_killed_snakemake(untrained, local):
     process.wait()
     output = untrained.run("train", *PROFILE)
     assert f"Slurm jobs {orphan['JobId']} are left from a Snakemake that was killed" in output
-    (stop,), starts = untrained.training_history()
-    assert stop > 10 and starts == [0, stop]
-    assert_trained_alike(untrained, local)
+    assert_saved_and_resumed(untrained, local)
 
 
 def test_a_job_that_preemption_cancels_is_put_back_in_the_queue():
