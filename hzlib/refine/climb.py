@@ -223,7 +223,9 @@ class SweepClimb(Climb):
     def _needs_a_deep_sweep(self) -> bool:
         """A few steps at each node gain nothing visible across a gap that weak bonds make small."""
         strengths = np.linalg.norm(self.problem.exchange, axis=(1, 2))
-        return self._work_at(self.cap) < 0.1 or strengths.min() < 0.1 * strengths.max()
+        return self._work_at(self.cap) < 0.1 or bool(
+            (strengths < 0.1 * strengths.max(initial=0)).any()
+        )
 
     def _solve_exactly(self) -> None:
         """Nothing is truncated, so the middle node's lowest eigenvector is the answer."""

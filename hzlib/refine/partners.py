@@ -24,7 +24,9 @@ def partners(system: Hamiltonian, tree: Tree) -> Iterator[Tree]:
     for k, axis in enumerate(axes):
         rotation = 2 * np.outer(axis, axis) - np.eye(3)
         changes = rotation @ system.exchange @ rotation - system.exchange
-        change = max(np.abs(changes).max(), np.abs(system.field @ rotation - system.field).max())
+        change = max(
+            np.abs(changes).max(initial=0), np.abs(system.field @ rotation - system.field).max()
+        )
         if change < 1e-12 and np.abs(axes[:k] @ axis).max(initial=0) < 0.99:
             yield turned(tree, np.real_if_close(2 * np.tensordot(axis, SPIN, 1)))
 

@@ -1,10 +1,12 @@
 """A system's independent parts, and the tree that joins their states."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Int
 
+from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.state import Tree
 
@@ -20,7 +22,28 @@ def restricted(system: Hamiltonian, sites: Sites) -> Hamiltonian:
     )
 
 
-def joined(parts: Sequence[tuple[Sites, Tree]]) -> Tree:
+def combined(
+    system: Hamiltonian, pieces: Sequence[Sites], states: Sequence[RefinedState]
+) -> RefinedState:
+    """The whole system's state. Its stages are those of the last part."""
+    others = system.offset + sum(state.energy for state in states[:-1])
+    least = max(state.bond_dimension for state in states[:-1])
+    stages = {
+        max(least, size): Stage(max(least, size), energy + others, seconds)
+        for size, energy, seconds in states[-1].stages
+    }
+    return dataclasses.replace(
+        states[-1],
+        tree=_joined([(sites, one.tree) for sites, one in zip(pieces, states, strict=True)]),
+        energy=others + states[-1].energy,
+        fingerprint=system.fingerprint,
+        stages=tuple(stages.values()),
+        converged=all(state.converged for state in states),
+        warnings=next((state.warnings for state in states[::-1] if state.warnings), ()),
+    )
+
+
+def _joined(parts: Sequence[tuple[Sites, Tree]]) -> Tree:
     """The product of the parts' states, as one tree."""
     n_sites = sum(len(sites) for sites, _ in parts)
     children: list[list[int]] = []

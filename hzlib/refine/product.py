@@ -13,7 +13,6 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.couplings import coupling_matrix
 from hzlib.tree.state import Children, Tree, subtree_sizes
 
-_WINDOW = 0.15
 Spins = Float[np.ndarray, "sites components replicas"]
 
 
@@ -57,7 +56,7 @@ class Annealer:
             else self.matrix
         )
         squares = (self.matrix**2).sum(axis=1).reshape(n_sites, width) + self.field[:, :, 0] ** 2
-        self._hot = float(np.sqrt(squares.mean())) + 1e-300
+        self._hot = float(np.sqrt(squares.mean())) or 1.0
         entries = np.abs(np.concatenate([self.matrix.data, self.field.ravel()]))
         entries = entries[entries > 1e-6 * self._hot]
         weak = float(np.quantile(entries, 0.1)) if len(entries) else self._hot
@@ -73,24 +72,47 @@ class Annealer:
         return (spins * (self.fields(spins) + self.field)).sum(axis=(0, 1)) / 2
 
     def run(
+        self, replicas: int, sweeps: int, rng: np.random.Generator, out_of_time: Callable[[], bool]
+    ) -> Spins:
+        """Local minima, lowest first: `replicas` annealed ones, and a few grown from one site."""
+        spins = _unit(rng.normal(size=(*self.field.shape[:2], replicas)))
+        for temperature in np.geomspace(self._hot, self._cold, sweeps):
+            if out_of_time():
+                break
+            self._sweep(spins, temperature, rng)
+        return self._quenched(np.concatenate([self._grown(rng), spins], axis=2), rng, out_of_time)
+
+    def run_in_sector(
         self,
         replicas: int,
         sweeps: int,
         rng: np.random.Generator,
         out_of_time: Callable[[], bool],
-        total_z: float | None = None,
+        total_z: float,
     ) -> Spins:
-        """Local minima, lowest first: `replicas` annealed ones, and a few grown from one site.
+        """Low states, lowest first, whose last components add up to `total_z`.
 
-        With `total_z`, a uniform field is adjusted to bring the sum of the last components there.
+        A random set of sites moves at once, in the uniform field that keeps the sum.
         """
+        n_sites = len(self.field)
         spins = _unit(rng.normal(size=(*self.field.shape[:2], replicas)))
-        for temperature in np.geomspace(self._hot, self._cold, sweeps):
-            if out_of_time():
+        energies = np.full(replicas, np.inf)
+        temperatures = np.append(np.geomspace(self._hot, self._cold, 3 * sweeps), np.zeros(sweeps))
+        for step, temperature in enumerate(temperatures):
+            if step and out_of_time():
                 break
-            self._sweep(spins, temperature, rng, total_z)
-        spins = np.concatenate([self._grown(rng), spins], axis=2)
-        return self._quenched(spins, rng, out_of_time, total_z)
+            share = 0.6 * rng.uniform(0.3, 1) ** 2 if step else 1
+            sites = rng.permutation(n_sites)[: max(2, int(share * n_sites))]
+            pull = -self.fields(spins)[sites]
+            pull += rng.logistic(size=pull.shape) * (temperature / 2 + 1e-4 * self._hot)
+            moved = spins.copy()
+            others = spins[:, -1].sum(axis=0) - spins[sites, -1].sum(axis=0)
+            moved[sites] = _with_total(pull, total_z - others)
+            # Neighbours that move together can overshoot.
+            after = self.energies(moved)
+            taken = after < energies + temperature * len(sites) ** 0.5
+            spins, energies = np.where(taken, moved, spins), np.where(taken, after, energies)
+        return spins[:, :, np.argsort(self.energies(spins), kind="stable")]
 
     def run_in_transverse_field(
         self, replicas: int, steps: int, rng: np.random.Generator, out_of_time: Callable[[], bool]
@@ -109,18 +131,14 @@ class Annealer:
             places += step * speeds
             speeds *= np.abs(places) < 1
             places.clip(-1, 1, out=places)
-        return self._quenched(_unit(places), rng, out_of_time, None)
+        return self._quenched(_unit(places), rng, out_of_time)
 
     def _quenched(
-        self,
-        spins: Spins,
-        rng: np.random.Generator,
-        out_of_time: Callable[[], bool],
-        total_z: float | None,
+        self, spins: Spins, rng: np.random.Generator, out_of_time: Callable[[], bool]
     ) -> Spins:
         for _ in range(100):
             before = spins.copy()
-            self._sweep(spins, 0.0, rng, total_z)
+            self._sweep(spins, 0.0, rng)
             if np.abs(spins - before).max() < 1e-3 or (out_of_time() and spins.shape[1] > 1):
                 break
         return spins[:, :, np.argsort(self.energies(spins), kind="stable")]
@@ -128,14 +146,10 @@ class Annealer:
     def vectors(self, spins: Float[np.ndarray, "sites components"]) -> Float[np.ndarray, "sites 3"]:
         return np.einsum("ic,ica->ia", spins, self.frames)
 
-    def _sweep(
-        self, spins: Spins, temperature: float, rng: np.random.Generator, total_z: float | None
-    ) -> None:
+    def _sweep(self, spins: Spins, temperature: float, rng: np.random.Generator) -> None:
         flat = spins.reshape(-1, spins.shape[2])
         for sites, rows, field in self._colours:
             pull = -(rows @ flat).reshape(len(sites), *spins.shape[1:]) - field
-            if total_z is not None:
-                pull[:, -1] += 2 * self._hot * (total_z - spins[:, -1].sum(axis=0)) / len(spins)
             if temperature:
                 # For one component, logistic noise makes this the heat bath.
                 uniform = rng.random(pull.shape, np.float32).clip(1e-7)
@@ -171,16 +185,19 @@ def mean_fields(
     axes = np.eye(3)[[0, 2]] if problem.real else np.eye(3)
     annealer = Annealer(system, np.tile(axes, (n_sites, 1, 1)))
     replicas, sweeps = int(np.clip(8000 // n_sites, 2, 32)), int(np.clip(2 * n_sites, 20, 300))
-    total_z = None if ups is None else 2 * ups - n_sites
-    spins = annealer.run(replicas, effort * sweeps, rng, out_of_time, total_z)
+    if ups is None:
+        spins = annealer.run(replicas, effort * sweeps, rng, out_of_time)
+    else:
+        total_z = 2 * ups - n_sites
+        spins = annealer.run_in_sector(replicas // 2, effort * sweeps, rng, out_of_time, total_z)
     energies = annealer.energies(spins)
     strongest = np.linalg.norm(axes @ system.exchange @ axes.T, 2, axis=(1, 2))
     unfrustrated = -strongest.sum() / 4 - np.linalg.norm(system.field, axis=1).sum() / 2
     tie = 1e-5 * abs(energies[0])
-    # Far above the lowest, quantum corrections no longer change the order.
-    window = _WINDOW if energies[0] > unfrustrated + tie else 0.0
-    distinct = (np.diff(energies, prepend=-np.inf) > tie) & (energies <= energies[0] + window)
-    return [annealer.vectors(spins[:, :, replica]) for replica in np.flatnonzero(distinct)]
+    distinct = np.flatnonzero(np.diff(energies, prepend=-np.inf) > tie)
+    if energies[0] <= unfrustrated + tie:
+        distinct = distinct[:1]
+    return [annealer.vectors(spins[:, :, replica]) for replica in distinct]
 
 
 def product_energy(system: Hamiltonian, vectors: Float[np.ndarray, "sites 3"]) -> float:
@@ -227,6 +244,16 @@ def product_tree(children: Children, vectors: Float[np.ndarray, "sites 3"]) -> T
     states = [*spinors, *[np.ones(1)] * len(children)]
     tensors = tuple(np.outer(states[a], states[b])[:, :, None] for a, b in children.tolist())
     return Tree(children, tensors, states[-1])
+
+
+def _with_total(pull: Spins, total: Float[np.ndarray, " replicas"]) -> Spins:
+    """Unit vectors along pull + μ ẑ, with the μ at which their last components sum to `total`."""
+    across, width = (pull[:, :-1] ** 2).sum(axis=1), 10 * np.abs(pull).max()
+    along = pull[:, -1]
+    for _ in range(20):
+        width /= 2
+        along += width * np.sign(total - (along / np.sqrt(along**2 + across)).sum(axis=0))
+    return _unit(pull)
 
 
 def _unit(spins: Spins) -> Spins:

@@ -16,6 +16,7 @@ from hzlib.refine.budget import Clock, OutOfTime, available_memory, threads_for
 from hzlib.refine.classical import classical_search
 from hzlib.refine.climb import GOAL, Climb, OutsideSector, Terms
 from hzlib.refine.costs import EXACT_UP_TO, largest_bond, memory_needed
+from hzlib.refine.entries import climb_of, product_start, random_start
 from hzlib.refine.graph import components, coupling_graph, spread_order
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import Problem, pose
@@ -142,9 +143,9 @@ def _contestants(
         check_time()
         if name in entrants:
             with suppress(OutsideSector):
-                climbs.append(search.climb_of(name, layout, entrants[name], terms))
+                climbs.append(climb_of(name, layout, entrants[name], terms))
                 continue
-        climbs.append(search.climb_of(name, layout, search.product_start(layout, vectors), terms))
+        climbs.append(climb_of(name, layout, product_start(layout, vectors), terms))
     return climbs
 
 
@@ -209,29 +210,25 @@ def _part_by_part(
     pieces = sorted((sites for sites in pieces if len(sites) > 1), key=len)
     pieces = [np.concatenate(alone), *pieces] if alone else pieces
     solved: dict[str, RefinedState] = {}
-    states, waiting = [], system.n_sites
+    states: list[RefinedState] = []
+    waiting = system.n_sites
+
+    def tell(build: Callable[[], RefinedState], stage: Stage) -> None:
+        if len(states) == len(pieces) - 1:
+            whole = stage.energy + system.offset + sum(state.energy for state in states)
+            report(
+                lambda: parts.combined(system, pieces, [*states, build()]),
+                stage._replace(energy=whole),
+            )
+
     for sites in pieces:
         part = parts.restricted(system, sites)
         if part.fingerprint not in solved:
             own = dataclasses.replace(terms, clock=terms.clock.share(len(sites) / waiting))
-            solved[part.fingerprint] = _ground_state(part, own, {}, False, lambda *_: None)
+            solved[part.fingerprint] = _ground_state(part, own, {}, False, tell)
         states.append(solved[part.fingerprint])
         waiting -= len(sites)
-    others = system.offset + sum(state.energy for state in states[:-1])
-    least = max(state.bond_dimension for state in states[:-1])
-    stages = {
-        max(least, size): Stage(max(least, size), energy + others, seconds)
-        for size, energy, seconds in states[-1].stages
-    }
-    return dataclasses.replace(
-        states[-1],
-        tree=parts.joined([(sites, one.tree) for sites, one in zip(pieces, states, strict=True)]),
-        energy=others + states[-1].energy,
-        fingerprint=system.fingerprint,
-        stages=tuple(stages.values()),
-        converged=all(state.converged for state in states),
-        warnings=next((state.warnings for state in states[::-1] if state.warnings), ()),
-    )
+    return parts.combined(system, pieces, states)
 
 
 def _best_of(
@@ -267,11 +264,14 @@ def _with_excited_states(system: Hamiltonian, ground: RefinedState, terms: Terms
     # Rounding must not put another state in the place of an equal ground state.
     first = ground if ground.energy <= levels[0].energy + 1e-3 * width else levels[0]
     degeneracy = sum(bool(level.energy <= levels[0].energy + width) for level in levels)
+    if first is not ground:  # its energy includes what is left of the penalty
+        energy = float(tree_energy(system, first.tree).total + system.offset)
+        levels[0] = first = dataclasses.replace(first, energy=energy)
     warnings = list(first.warnings)
     converged = all(level.converged for level in levels[:wanted])
     if first.converged and not converged:
         warnings.append("Not converged: an excited state, whose energy may be too high or too low.")
-    if degeneracy == len(levels) and not _all_levels(system, len(levels)):
+    if converged and degeneracy == len(levels) and not _all_levels(system, len(levels)):
         warnings.append(
             f"The ground state is at least {degeneracy}-fold degenerate; raise `states`."
         )
@@ -280,7 +280,7 @@ def _with_excited_states(system: Hamiltonian, ground: RefinedState, terms: Terms
         first,
         excited=tuple(level.tree for level in excited),
         energies=(first.energy, *(max(level.energy, first.energy) for level in excited)),
-        degeneracy=degeneracy,
+        degeneracy=degeneracy if converged else None,
         converged=converged,
         warnings=tuple(warnings),
     )
@@ -315,16 +315,14 @@ def _next_level(system: Hamiltonian, terms: Terms) -> RefinedState:
     penalty = np.sort(strengths)[-2 * len(terms.lower).bit_length() :].sum() + 1
     terms = dataclasses.replace(terms, penalty=float(penalty))
     layout = Layout(problem, ground.children, terms.xp)
-    starts = [search.random_start(layout, terms.rng)]
+    starts = [random_start(layout, terms.rng)]
     if system.n_sites > SMALL:
         vectors = mean_fields(problem, terms.rng, terms.clock.share(0.15).expired)[0]
-        starts += [search.product_start(layout, vectors), terms.lower[-1]]
+        starts += [product_start(layout, vectors), terms.lower[-1]]
         if system.sz is None:  # the partner of a state that breaks a symmetry
-            starts += [search.product_start(layout, -vectors)]
-    climbs = [search.climb_of("excited", layout, start, terms) for start in starts]
-    state = _state_from(*search.finish(search.race(climbs, lambda _: None), lambda _: None))
-    energy = tree_energy(system, state.tree).total + system.offset
-    return dataclasses.replace(state, energy=float(energy))
+            starts += [product_start(layout, -vectors)]
+    climbs = [climb_of("excited", layout, start, terms) for start in starts]
+    return _state_from(*search.finish(search.race(climbs, lambda _: None), lambda _: None))
 
 
 def _state_of(

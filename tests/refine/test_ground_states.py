@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from hzlib.errors import HzlibError
-from hzlib.refine import search
+from hzlib.refine import entries
 from hzlib.systems.exact import lowest_energies
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.systems.load import load_systems
@@ -28,7 +28,7 @@ from tests.refine.cases import chain, free_fermions, solved
 @pytest.fixture
 def truncated(monkeypatch):
     """Treat small systems like large ones, whose middle node never spans all states."""
-    monkeypatch.setattr(search, "exact_cost", lambda *_: np.inf)
+    monkeypatch.setattr(entries, "exact_cost", lambda *_: np.inf)
 
 
 def assert_ground_state(system, state, exact, tolerance=1e-8):
@@ -134,10 +134,10 @@ def test_every_sector_of_twelve_spins(kind):
         assert np.abs(dense_vector(state.tree)[total != sz]).max() < 1e-10
 
 
-@pytest.mark.parametrize("ups", [3, 13])
-def test_a_sector_of_a_disordered_chain_fills_the_lowest_orbitals(ups):
+@pytest.mark.parametrize("ups, strength", [(3, 1), (13, 1), (5, 0.05), (5, 0)])
+def test_a_sector_of_a_disordered_chain_fills_the_lowest_orbitals(ups, strength):
     rng = np.random.default_rng(5)
-    hopping, field = rng.random(29), rng.uniform(-0.5, 0.5, 30)
+    hopping, field = strength * rng.random(29), rng.uniform(-0.5, 0.5, 30)
     system, _ = free_fermions(30, hopping, hopping, field)
     orbitals = np.linalg.eigvalsh(np.diag(field) + np.diag(hopping / 2, -1))
     assert_ground_state(system, solved(system, sz=ups - 15), orbitals[:ups].sum() - field.sum() / 2)
