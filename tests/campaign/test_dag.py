@@ -45,7 +45,6 @@ def test_the_cluster_campaign_fans_out_and_asks_for_gpus_on_four_rules(site):
         ({"steps": 0}, ["--until", "train", "--forcerun", "train", "pool"], {"initial_model"}),
         ({"steps": 0}, ["burn_in", "--until", "pool"], set()),
     ],
-    ids=str,
 )
 def test_every_stage_can_be_named(site, train, arguments, rules):
     site.configure(train=train)
