@@ -112,7 +112,7 @@ def small(_: Bench) -> None:
 def honesty(_: Bench) -> None:
     for system in load_systems([shared("varbench.jsonl")]):
         if system.reference.kind == "exact":
-            seconds, energy, converged = own_curve(to_native(system), 20)[-1]
+            seconds, energy, converged = own_curve(to_native(system), 60, seconds=20)[-1]
             gap, detail = gap_of(energy, system.reference.energy), f"{seconds:.1f} s"
             show(f"{system.tag}: gap", gap, 1e-6 if converged else None, f"{detail}, {converged=}")
 

@@ -54,10 +54,10 @@ def peer_curve(
     return curve([python, str(HERE / "peers.py")], request, seconds, enough)
 
 
-def own_curve(native: dict, seconds: float, enough: float | None = None, **settings) -> Curve:
-    """`native` is the system in the native format."""
-    request = {"system": native, "settings": {"seconds": seconds} | settings}
-    return curve([sys.executable, "-m", __spec__.name], request, seconds, enough)
+def own_curve(native: dict, limit: float, enough: float | None = None, **settings) -> Curve:
+    """`native` is the system in the native format. The run is killed after `limit` seconds."""
+    request = {"system": native, "settings": {"seconds": limit} | settings}
+    return curve([sys.executable, "-m", __spec__.name], request, limit, enough)
 
 
 def main() -> None:

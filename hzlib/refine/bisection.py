@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -10,7 +11,7 @@ from scipy import sparse
 from hzlib.refine.graph import DENSE, cut_profiles, smooth_modes
 from hzlib.tree.state import Children
 
-Graph = sparse.csr_array | np.ndarray
+Graph: TypeAlias = sparse.csr_array | np.ndarray
 _ENUMERATED = 12
 _DIRECTIONS = 16
 

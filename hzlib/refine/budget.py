@@ -62,8 +62,7 @@ def available_memory() -> float:
             limits.append(megabytes * count * 2.0**20)
     memory = min(limits)
     if multiprocessing.parent_process() is not None:
-        threads = max((library["num_threads"] for library in _libraries().info()), default=1)
-        memory *= min(1.0, threads / cores)
+        memory *= min(1.0, blas_threads() / cores)
     with suppress(ImportError):
         import resource
 
@@ -72,9 +71,13 @@ def available_memory() -> float:
     return memory
 
 
-def threads_for(small: bool) -> AbstractContextManager[Any]:
-    """One thread for small matrices, on which several only wait for each other."""
-    return _libraries().limit(limits=1 if small else None, user_api="blas")
+def blas_threads() -> int:
+    libraries = _libraries().select(user_api="blas").info()
+    return max((library["num_threads"] for library in libraries), default=1)
+
+
+def using_threads(count: int) -> AbstractContextManager[Any]:
+    return _libraries().limit(limits=count, user_api="blas")
 
 
 def _cores() -> int:

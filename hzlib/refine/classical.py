@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from hzlib.refine.annealing import Annealer
 from hzlib.refine.budget import Clock
-from hzlib.refine.product import Annealer, product_energy
+from hzlib.refine.product import product_energy
 from hzlib.systems.hamiltonian import Hamiltonian
 
 _WIDEST_TABLE = 22

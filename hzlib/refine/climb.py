@@ -11,7 +11,7 @@ import numpy as np
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.refine.backend import Namespace
 from hzlib.refine.basis import in_sector
-from hzlib.refine.budget import Clock, threads_for
+from hzlib.refine.budget import Clock, using_threads
 from hzlib.refine.costs import ACTIONS, largest_bond, sweep_work
 from hzlib.refine.layout import Layout
 from hzlib.refine.sweep import Allowance, Sweeper, Tally
@@ -37,6 +37,7 @@ class Terms:
     clock: Clock
     rng: np.random.Generator
     memory: float
+    threads: int = 1
     xp: Namespace = np
     lower: Sequence[Tree] = ()  # states to stay orthogonal to
     penalty: float = 0.0
@@ -98,7 +99,9 @@ class Climb(ABC):
             return
         self.cap = self._next_cap()
         began, work = self.terms.clock.elapsed, self.work
-        with threads_for(self._work_at(self.cap) < 5e-3 * self.problem.n_sites):
+        # On small matrices, several threads only wait for each other.
+        large = self._work_at(self.cap) > 0.03 * self.problem.n_sites
+        with using_threads(self.terms.threads if large else 1):
             self._round()
         self._pace = (self.terms.clock.elapsed - began) / max(self.work - work, 1e-3)
         self.rounds += 1

@@ -12,7 +12,7 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.refine import parts, search
 from hzlib.refine.backend import accelerator
-from hzlib.refine.budget import Clock, OutOfTime, available_memory, threads_for
+from hzlib.refine.budget import Clock, OutOfTime, available_memory, blas_threads, using_threads
 from hzlib.refine.classical import classical_search
 from hzlib.refine.climb import GOAL, Climb, OutsideSector, Terms
 from hzlib.refine.costs import EXACT_UP_TO, largest_bond, memory_needed
@@ -25,7 +25,7 @@ from hzlib.refine.shapes import SMALL, candidate_shapes
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.expectation import tree_energy
-from hzlib.tree.state import Children, Tree, chain_shape
+from hzlib.tree.state import Children, Tree, balanced_shape, chain_shape
 
 # Levels closer than this, relative to the energy, are one level.
 _DEGENERATE = 1e-8
@@ -72,8 +72,9 @@ def refine(
     check_request(system, settings)
     clock, rng = Clock.start(settings.seconds, spent), np.random.default_rng(seed)
     memory = 0.8 * available_memory() if system.n_sites > SMALL else np.inf
-    with accelerator() as xp, threads_for(small=False):
-        terms = Terms(settings, clock, rng, memory, xp)
+    threads = blas_threads()
+    with accelerator() as xp, using_threads(1):
+        terms = Terms(settings, clock, rng, memory, threads, xp)
         first = dataclasses.replace(terms, clock=clock.share(min(1, 1.5 / settings.states)))
         state = _ground_state(system, first, entrants or {}, keep_shape, report)
         if settings.states > 1:
@@ -158,17 +159,21 @@ def _unrefined(
     budget: str,
 ) -> RefinedState:
     system, vectors = problem.source, vectors @ problem.rotation
-    tree = product_tree(_any_shape(system, entrants, keep_shape), vectors)
+    tree = product_tree(_any_shape(system, terms, entrants, keep_shape), vectors)
     state = _state_of(system, tree, terms, "product", False, product_energy(system, vectors))
     state = _best_of(system, state, terms, entrants)
     return dataclasses.replace(state, warnings=(f"Not converged: {_BUDGETS[budget]}.",))
 
 
-def _any_shape(system: Hamiltonian, entrants: Mapping[str, Tree], keep_shape: bool) -> Children:
-    """For a product state, which every shape holds."""
+def _any_shape(
+    system: Hamiltonian, terms: Terms, entrants: Mapping[str, Tree], keep_shape: bool
+) -> Children:
+    """For a product state. Every shape holds it, but it is measured, and may be a later start."""
     if keep_shape:
         return next(iter(entrants.values())).children
-    return chain_shape(spread_order(coupling_graph(system)))
+    if system.n_sites > _PREPARED_AT_ONCE:
+        return balanced_shape(spread_order(coupling_graph(system)))
+    return next(iter(candidate_shapes(system, None, terms.rng, lambda: None).values()))
 
 
 def _check_memory(layouts: Sequence[Layout], terms: Terms) -> None:
@@ -192,7 +197,7 @@ def _classical(
     keep_shape: bool,
     report: Report,
 ) -> RefinedState:
-    children = _any_shape(system, entrants, keep_shape)
+    children = _any_shape(system, terms, entrants, keep_shape)
     for vectors, energy, converged in classical_search(
         system.normalised(), axes, terms.rng, terms.clock
     ):

@@ -160,7 +160,8 @@ class Sweeper:
         if shake:
             kick = noise(self.rng, vector.shape, self.xp) * (1 if mask is None else mask)
             kick = kick / (diagonal - (diagonal.min() - 1)) ** 2
-            vector = vector + kick * (shake / self.xp.linalg.norm(kick))
+            sign = 1 if (vector.conj() @ kick).real >= 0 else -1  # so that the two cannot cancel
+            vector = vector + kick * (sign * shake / self.xp.linalg.norm(kick))
         found = lowest_eigenpair(
             self._action(rough if self.coarse else local, mask),
             self._action(rough, mask),

@@ -101,13 +101,18 @@ def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Resu
             printed += 1
 
 
+def _prepare_worker(shows_progress: bool) -> None:
+    if shows_progress:
+        runtime.start_logging(None)
+
+
 def _outcomes(
     groups: Sequence[Sequence[Hamiltonian]], request: Request
 ) -> Iterator[tuple[int, list[Result] | Failure]]:
     cores = runtime.available_cores()
     amplitudes = sum(2 ** min(max(system.n_sites, 12), 20) for group in groups for system in group)
     if min(cores, len(groups)) > 1 and amplitudes > _WORTH_WORKERS:
-        prepare = partial(runtime.start_logging, None) if log.isEnabledFor(logging.INFO) else bool
+        prepare = partial(_prepare_worker, log.isEnabledFor(logging.INFO))
         yield from in_workers(request, groups, workers=cores, cores=cores, prepare=prepare)
         return
     for index, group in enumerate(groups):

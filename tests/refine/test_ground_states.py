@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 from functools import reduce
 
 import numpy as np
@@ -185,3 +186,14 @@ def test_a_start_does_not_hide_a_crossing_of_levels():
     start = solved(free_fermions(26, 1, 1, 0.0)[0]).tree
     system, modes = free_fermions(26, 1, 1, 0.45)
     assert_ground_state(system, solved(system, start=start), -modes.sum())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sector_of_a_dense_ising_glass_has_the_enumerated_minimum(seed):
+    couplings = np.triu(np.random.default_rng(seed).normal(size=(22, 22)), 1)
+    pairs = np.argwhere(couplings)
+    exchange = couplings[*pairs.T, None, None] * np.diag([0, 0, 1])
+    system = Hamiltonian(22, pairs, exchange, np.zeros((22, 3)))
+    spins = np.eye(22)[[*itertools.combinations(range(22), 6)]].sum(axis=1) - 0.5
+    exact = ((spins @ couplings) * spins).sum(axis=1).min()
+    assert_ground_state(system, solved(system, sz=-5), exact)
