@@ -108,8 +108,7 @@ def train(
             return draws, run.walkers(draws, unvisited)
 
         if team.rank == 0:
-            for key in train.optimizer.unused():
-                log.warning("train.optimizer.%s is ignored: %s does not use it.", key, name)
+            _warn_of_odd_settings(train)
             log.info(
                 "Training with %s from step %d to %d, on %d %s device(s) in %d process(es)",
                 *(name, current.step, train.steps, mesh.size, jax.default_backend(), team.size),
@@ -160,6 +159,18 @@ def _follow(
     if run.team.rank == 0:
         log.info("Trained for %.1f s; checkpoints took %.2f s", state.walltime, run.saving_seconds)
     return state
+
+
+def _warn_of_odd_settings(train: TrainSettings) -> None:
+    settings = train.optimizer.resolved()
+    for key in train.optimizer.unused():
+        log.warning("train.optimizer.%s is ignored: %s does not use it.", key, settings["name"])
+    if settings.get("schedule") == "cosine" and train.steps > 2 * settings["decay_steps"]:
+        log.warning(
+            "The rate reaches its floor at step %d of %d. For a new run of this length, raise "
+            "train.optimizer.decay_steps.",
+            *(settings["decay_steps"], train.steps),
+        )
 
 
 def _fixed_batch(

@@ -218,6 +218,13 @@ def test_a_setting_of_another_optimiser_is_reported_and_changes_nothing(
     assert results(tmp_path) == results(uninterrupted)
 
 
+def test_a_schedule_far_shorter_than_the_run_is_reported(tmp_path, pool, caplog):
+    train_in(tmp_path, pool, steps=4, optimizer={"decay_steps": 2})
+    assert "floor" not in caplog.text
+    train_in(tmp_path, pool, steps=5, optimizer={"decay_steps": 2})
+    assert "The rate reaches its floor at step 2 of 5" in caplog.text
+
+
 def test_bfloat16_resumes_from_its_master_copy_bit_for_bit(tmp_path, pool):
     settings = {"optimizer": {"name": "adan", "parameter_type": "bfloat16"}, "devices": 3}
     whole = train_in(tmp_path / "whole", pool, batch=2, **settings)
