@@ -41,4 +41,5 @@ def superposed(first: Tree, second: Tree) -> Tree:
         tensor[tuple(map(slice, one.shape))] = one
         tensor[tuple(slice(start, None) for start in starts)] = other
         tensors.append(tensor)
-    return Tree(first.children, tuple(tensors), np.concatenate([first.top, second.top]))
+    tensors[-1] = tensors[-1] @ np.concatenate([first.top, second.top])[:, None]
+    return Tree(first.children, tuple(tensors), np.ones(1))

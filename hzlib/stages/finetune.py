@@ -8,7 +8,8 @@ from pathlib import Path
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
-from hzlib.refine.solver import check_request, refine
+from hzlib.refine.levels import check_request
+from hzlib.refine.solver import refine
 from hzlib.store.states import RefinedState, Stage, load_state, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.expectation import tree_energy

@@ -10,7 +10,7 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.progress import counted, heartbeat
-from hzlib.refine.solver import check_request
+from hzlib.refine.levels import check_request
 from hzlib.stages import runtime
 from hzlib.stages.evaluate import check_sites, evaluate
 from hzlib.stages.finetune import finetune

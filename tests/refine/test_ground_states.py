@@ -197,3 +197,9 @@ def test_a_sector_of_a_dense_ising_glass_has_the_enumerated_minimum(seed):
     spins = np.eye(22)[[*itertools.combinations(range(22), 6)]].sum(axis=1) - 0.5
     exact = ((spins @ couplings) * spins).sum(axis=1).min()
     assert_ground_state(system, solved(system, sz=-5), exact)
+
+
+@pytest.mark.parametrize("sz", [0, 3])
+def test_a_domain_in_a_sector_may_sit_at_either_end(truncated, sz):
+    system = chain(14, (1, 1, -3)).in_sector(sz)
+    assert_ground_state(system, solved(system), lowest_energies(system)[0])
