@@ -34,6 +34,8 @@ train:
   steps: 100000
   checkpoint_every: 500
   batch: 8
+  optimizer:
+    decay_steps: 100000
 
 finetune:
   seconds: 30

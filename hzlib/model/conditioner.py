@@ -167,7 +167,7 @@ def _standardised(
 
 
 def _ladder(rows: Bool[Array, "nodes pairs"], out: int) -> Float[Array, "nodes pairs out"]:
-    """Column o is the pair (a, b) with the o-th lowest a + b. Alone, it gives the classical state."""
+    """Column o is the pair (a, b) with the o-th lowest a + b: alone, the classical state."""
     side = round(rows.shape[1] ** 0.5)
     order = np.argsort(np.add.outer(np.arange(side), np.arange(side)).ravel(), kind="stable")
     ranks: Int[Array, "nodes pairs"] = jnp.cumsum(rows[:, order], axis=1)[:, np.argsort(order)] - 1

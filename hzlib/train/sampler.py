@@ -1,4 +1,4 @@
-"""One set of walkers for each sampled route. Outside this file, sites are in the problem's order."""
+"""Walkers for each sampled route. Outside this file, their sites are in the problem's order."""
 
 from functools import partial
 

@@ -94,7 +94,7 @@ def test_a_mangled_file_gives_a_result_or_our_error(read_all, name):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (gzip.compress(b"i,j,J\n0,1,1")[:-5], "archive is damaged"),
+        (gzip.compress(b"i,j,J\n0,1,1", mtime=0)[:-5], "archive is damaged"),
         (b"\xd0\xcf\x11\xe0" + bytes(20), "Save the sheet as CSV"),
         (b"\x93NUMPY\x01\x00v\x00{'descr'", "is not text"),
     ],
