@@ -29,7 +29,7 @@ class Factors(NamedTuple):
 class Blocks(NamedTuple):
     """Of the dense layers of one shape. Each counts the steps that brought it factors."""
 
-    count: Int[Array, " layers"]
+    count: Int[Array, " layers"]  # type: ignore[assignment]
     average: Factors
     inverse: Factors
 
@@ -83,7 +83,8 @@ class Kfac:
     def update(self, parameters: Arrays, state: KfacState, step: Step) -> tuple[Arrays, KfacState]:
         if step.curvature is None:
             raise HzlibError("KFAC needs the curvature of each step.")
-        natural, blocks = {}, {}
+        natural: Arrays = {}
+        blocks = {}
         for shape, group in self.groups.items():
             fresh = [step.curvature[leaf.name] for leaf in group]
             blocks[shape] = self._track(state.blocks[shape], fresh, step.count)

@@ -47,7 +47,7 @@ def describe(parameters: PyTree, roles: PyTree) -> Layout:
     leaves, structure = jax.tree.flatten_with_path(parameters)
     if not leaves:
         raise HzlibError("The optimiser was given no parameters.")
-    if jax.tree.structure(roles) != structure:
+    if jax.tree.structure(roles) != structure:  # type: ignore[operator]
         raise HzlibError("The roles do not mirror the parameters: give each one a single role.")
     layout = [
         Parameter(path_name(path), path_name(path[:-1]), leaf.shape, leaf.dtype.name, Role(role))

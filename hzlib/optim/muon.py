@@ -18,7 +18,7 @@ from hzlib.optim.sharding import gathered, scattered
 class Momentum(NamedTuple):
     """Of the matrices of one shape. Each counts the steps in which it took part."""
 
-    count: Int[Array, " matrices"]
+    count: Int[Array, " matrices"]  # type: ignore[assignment]
     mean: Float[Array, "matrices short long"]
 
 

@@ -31,7 +31,7 @@ _RULES: dict[str, Any] = {"kfac": Kfac, "muon": Muon, "lbfgs": Lbfgs}
 class OptimizerState(NamedTuple):
     """The number of updates made, which sets the rate, and the rule's own buffers."""
 
-    count: Int[Array, ""]
+    count: Int[Array, ""]  # type: ignore[assignment]
     buffers: PyTree
 
 
@@ -58,7 +58,7 @@ class Optimizer:
         self.rule: Rule | Lbfgs = _RULES.get(settings.name, Elementwise)(
             self.settings, self.layout, mesh
         )
-        self._structure = jax.tree.structure(parameters)
+        self._structure: Any = jax.tree.structure(parameters)
         shapes = jax.eval_shape(self._init, parameters)
         self._shardings = jax.tree.map_with_path(self._sharding, shapes)
         self.template: OptimizerState = jax.tree.map(
@@ -127,7 +127,8 @@ class Optimizer:
             moved, buffers = self.rule.update(self._named(parameters), state.buffers, step)
         new = self._tree(moved), OptimizerState(state.count + 1, buffers)
         ok = all_finite((loss, new))
-        return Update(*optax.tree.where(ok, new, (parameters, state)), ok)
+        parameters, state = optax.tree.where(ok, new, (parameters, state))
+        return Update(parameters, state, ok)
 
     def _search(
         self,

@@ -22,7 +22,7 @@ class Step(NamedTuple):
     gradient: Arrays
     took_part: Arrays | None
     curvature: dict[str, Any] | None
-    count: Int[Array, ""]
+    count: Int[Array, ""]  # type: ignore[assignment]
     rate: Float[Array, ""]
 
 

@@ -46,7 +46,7 @@ class Checkpoints:
 
     def newest(self) -> Checkpoint | None:
         """The last sound checkpoint, or None for a new run. Changes nothing on disk."""
-        problems = []
+        problems: list[str] = []
         for step in reversed(self._team.first(self._steps)):
             checkpoint, problem = self._checked(step)
             if checkpoint:

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -21,7 +22,7 @@ def probe_cotangent(
     problems: Problem,
     routes: Routes,
     keys: PRNGKeyArray,
-    shares: Float[Array, " systems"],
+    shares: Float[np.ndarray, " systems"],
     mesh: Mesh | None,
 ) -> Emitted:
     """The derivative of a sum of ± log ψ and ± log π, by the trees and by log π.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
@@ -59,7 +60,7 @@ def emit(
     keys: PRNGKeyArray,
     router: RouterSettings,
     mesh: Mesh | None,
-    routes: Routes | None = None,
+    routes: Routes | np.ndarray | None = None,
 ) -> tuple[Emitted, Routes]:
     """Run the trunk once a system, draw routes unless they are given, and emit their trees."""
     sites = jax.vmap(network.trunk)(problems.features)
@@ -85,7 +86,7 @@ def emit(
 
     if routes is None:
         routes = jax.vmap(search)(jax.lax.stop_gradient(sites), problems, keys)
-    return over_routes(tree, network, (sites, problems), routes, mesh), routes
+    return over_routes(tree, network, (sites, problems), routes, mesh), jnp.asarray(routes)
 
 
 @compiled("router", "mesh")
@@ -95,7 +96,7 @@ def emit_with_pullback(
     keys: PRNGKeyArray,
     router: RouterSettings,
     mesh: Mesh | None,
-    routes: Routes | None = None,
+    routes: Routes | np.ndarray | None = None,
 ) -> tuple[Emitted, Pullback, Routes]:
     """`emit`, and the map from a cotangent of its trees to one of the weights.
 
