@@ -12,6 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import jax
 import pandas as pd
 import psutil
 
@@ -19,7 +20,9 @@ from hzlib.config.pool import PoolSettings
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
 from hzlib.model.features import padded_size
 from hzlib.stages.runtime import configure
+from hzlib.stages.train import train
 from hzlib.store.pool import write_pool
+from hzlib.train.step import Stepper
 
 ROOT = Path(__file__).parents[1]
 STEPS = 60
@@ -27,17 +30,10 @@ STEPS = 60
 
 def count_compilations(folder: Path, job: str) -> Counter[str]:
     """Train in this process, and count programs by whether the step's padded size was new."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "cache")
-    configure()
-    import jax
-
-    from hzlib.stages.train import train
-    from hzlib.train.step import Stepper
-
     counts: Counter[str] = Counter()
     seen, phase, step = set(), ["first"], Stepper.__call__
 
-    def watched(stepper, network, draws, *rest):  # type: ignore[no-untyped-def]
+    def watched(stepper, network, draws, *rest):
         sizes = {padded_size(draw.system.n_sites) for draw in draws}
         phase[0] = "later" if sizes <= seen else "first"
         seen.update(sizes)
@@ -65,6 +61,9 @@ def count_compilations(folder: Path, job: str) -> Counter[str]:
 
 def compilations(folder: Path) -> None:
     write_pool(folder / "pool", PoolSettings(size=24, min_sites=5, max_sites=16), seed=0)
+    # The jobs inherit these settings, which JAX reads when it is imported.
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "cache")
+    configure()
     for job in ("first job", "second job"):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             counts = process.submit(count_compilations, folder, job).result()
