@@ -41,7 +41,7 @@ def sweep_work(layout: Layout, cap: int, is_complex: bool) -> float:
     visits = (exact > cap).sum(axis=1)
     costs = action_cost(np.minimum(exact, cap), ranks)
     return step_work(
-        (ACTIONS + 2) * float(visits @ costs + costs.max()), is_complex, visits.sum() + 1
+        (ACTIONS + 2) * float(visits @ costs + costs.max()), is_complex, int(visits.sum()) + 1
     )
 
 

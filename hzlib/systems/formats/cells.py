@@ -172,7 +172,7 @@ def numeric_rows(
         weights = numbers.read(columns.pop(value), place)
         if np.isnan(weights).any():
             raise BadInput(
-                f"{names[value]} is empty. Fill it in.", place(np.isnan(weights).argmax())
+                f"{names[value]} is empty. Fill it in.", place(int(np.isnan(weights).argmax()))
             )
         parts.append((np.stack([values.integers(c, place) for c in columns], 1), weights, lines))
     numbers.check()
