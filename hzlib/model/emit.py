@@ -19,11 +19,12 @@ from hzlib.tree.terms import Terms, perfect_terms
 
 # Up to this size, one compiled program for all systems is worth the dense couplings.
 _DENSE_UP_TO = 64
+_WIDEST_BEAM = 16
 # A beam costs its width × N², so it narrows to keep width × N under this.
 _BEAM_BUDGET = 4096
 
 
-def emit_tree(network: Network, system: Hamiltonian, *, beam: int = 16) -> Tree:
+def emit_tree(network: Network, system: Hamiltonian) -> Tree:
     """The tree on the router's most likely route, in the system's own labels and frame.
 
     A large system's sites are spread over this process's devices.
@@ -31,7 +32,7 @@ def emit_tree(network: Network, system: Hamiltonian, *, beam: int = 16) -> Tree:
     frames = classical_frames(system, classical_directions(system))
     framed = system.normalised().rotated(frames)
     size = padded_size(system.n_sites)
-    beam = max(1, min(beam, _BEAM_BUDGET // size))
+    beam = max(1, min(_WIDEST_BEAM, _BEAM_BUDGET // size))
     with jax.default_matmul_precision("highest"), jax.enable_x64(False):
         if size <= _DENSE_UP_TO:
             route, levels = _dense_tree(network, problem_of(framed), beam)

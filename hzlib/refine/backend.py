@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from hzlib.tree import schedule
+
 Array = Any
 """An array of either library. The kernels use only what the two have in common."""
 Namespace = Any
@@ -32,10 +34,7 @@ def single(array: Array) -> Array:
 
 def rounded(size: int, xp: Namespace) -> int:
     """`size` itself for NumPy. JAX compiles for each shape, so it gets 2ᵏ or 3·2ᵏ, rounded up."""
-    if xp is np or size <= 4:
-        return size
-    step = 1 << ((size - 1).bit_length() - 2)
-    return -(-size // step) * step
+    return size if xp is np or size == 0 else schedule.rounded(size)
 
 
 def noise(rng: np.random.Generator, shape: tuple[int, ...], xp: Namespace) -> Array:

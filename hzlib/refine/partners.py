@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hzlib.refine.problem import frames, turned
+from hzlib.refine.problem import frames
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spin import SPIN
-from hzlib.tree.state import Tree
+from hzlib.tree.state import Tree, turned
 
 
 def partners(system: Hamiltonian, tree: Tree) -> Iterator[Tree]:

@@ -9,7 +9,7 @@ from jaxtyping import Complex, Float, Inexact
 
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spin import SPIN
-from hzlib.tree.state import Tree
+from hzlib.tree.state import Tree, turned
 
 _ROUNDING = 1e-14
 # S_y = i × a real matrix, so H is real when S_y appears only in S_y S_y terms.
@@ -58,14 +58,15 @@ class Problem:
 
     def to_own_frame(self, tree: Tree) -> Tree:
         """Real if the problem is, and the tensors are but for rounding."""
-        tree = turned(tree, self._spinor_map)
+        if self._spinor_map is not None:
+            tree = turned(tree, self._spinor_map)
         arrays = (*tree.tensors, tree.top)
         if self.real and all(np.abs(array.imag).max() < 1e-13 for array in arrays):
             return Tree(tree.children, tuple(tensor.real for tensor in tree.tensors), tree.top.real)
         return tree
 
     def to_input_frame(self, tree: Tree) -> Tree:
-        return turned(tree, None if self._spinor_map is None else self._spinor_map.conj().T)
+        return tree if self._spinor_map is None else turned(tree, self._spinor_map.conj().T)
 
     @cached_property
     def _spinor_map(self) -> Complex[np.ndarray, "2 2"] | None:
@@ -120,14 +121,3 @@ def frames(system: Hamiltonian) -> list[Float[np.ndarray, "3 3"]]:
     axes = np.linalg.eigh(strength)[1].T
     axes *= np.sign(np.linalg.det(axes))
     return cyclic + [np.roll(axes, shift, axis=0) for shift in (1, 0, 2)]
-
-
-def turned(tree: Tree, unitary: Complex[np.ndarray, "2 2"] | None) -> Tree:
-    if unitary is None:
-        return tree
-    tensors = []
-    for (left, right), tensor in zip(tree.children.tolist(), tree.tensors, strict=True):
-        if left < tree.n_sites:
-            tensor = np.tensordot(unitary, tensor, 1)
-        tensors.append(unitary @ tensor if right < tree.n_sites else tensor)
-    return Tree(tree.children, tuple(tensors), tree.top if tensors else unitary @ tree.top)

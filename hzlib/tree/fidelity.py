@@ -1,12 +1,11 @@
 """The fidelity of two ground states, whether or not they have broken a symmetry."""
 
 import numpy as np
-from jaxtyping import Inexact
 
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spin import SPIN
 from hzlib.tree.overlap import overlap
-from hzlib.tree.state import Tree
+from hzlib.tree.state import Tree, turned
 
 # A state with less weight than this in a sector is there by its error alone.
 _LEAST_WEIGHT = 0.01
@@ -29,7 +28,7 @@ def fidelity(systems: tuple[Hamiltonian, Hamiltonian], bra: Tree, ket: Tree) -> 
         characters = np.kron([[0.5, 0.5], [0.5, -0.5]], characters)
 
     def by_sector(first: Tree, second: Tree) -> np.ndarray:
-        return characters @ [overlap(first, _turned(second, turn)) for turn in turns]
+        return characters @ [overlap(first, turned(second, turn)) for turn in turns]
 
     across = by_sector(bra, ket)
     sector = np.abs(across).argmax()
@@ -44,14 +43,3 @@ def _is_symmetric(system: Hamiltonian, axis: int) -> bool:
     reversed_ = np.arange(3) != axis
     odd = system.exchange[:, reversed_[:, None] != reversed_], system.field[:, reversed_]
     return all(np.abs(part).max(initial=0) <= 1e-13 * system.scale for part in odd)
-
-
-def _turned(tree: Tree, matrix: Inexact[np.ndarray, "2 2"]) -> Tree:
-    """The state with `matrix` applied to every site."""
-    if tree.n_sites == 1:
-        return Tree(tree.children, (), matrix @ tree.top)
-    tensors = []
-    for tensor, (left, right) in zip(tree.tensors, tree.children < tree.n_sites, strict=True):
-        tensor = np.tensordot(matrix, tensor, 1) if left else tensor
-        tensors.append(matrix @ tensor if right else tensor)
-    return Tree(tree.children, tuple(tensors), tree.top)

@@ -139,3 +139,14 @@ def random_tree(
         for node, (left, right) in enumerate(children.tolist())
     )
     return isometric(Tree(children, tensors, draw(dimensions[-1])))
+
+
+def turned(tree: Tree, matrix: Inexact[np.ndarray, "2 2"]) -> Tree:
+    """The state with `matrix` applied to every site."""
+    if tree.n_sites == 1:
+        return Tree(tree.children, (), matrix @ tree.top)
+    tensors = []
+    for tensor, (left, right) in zip(tree.tensors, tree.children < tree.n_sites, strict=True):
+        tensor = np.tensordot(matrix, tensor, 1) if left else tensor
+        tensors.append(matrix @ tensor if right else tensor)
+    return Tree(tree.children, tuple(tensors), tree.top)
