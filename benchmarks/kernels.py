@@ -41,14 +41,18 @@ class Kernel:
 
 
 def cpu_seconds(jobs: dict[str, Callable[[], Any]], rounds: int = ROUNDS) -> dict[str, float]:
-    """Each job's median CPU time. They take turns, so that all meet the same disturbances."""
+    """Each job's median CPU time, or on a GPU its wall time.
+
+    The jobs take turns, so that all meet the same disturbances.
+    """
+    clock = time.process_time if jax.default_backend() == "cpu" else time.perf_counter
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds):
         for name, job in jobs.items():
             job()
-            start = time.process_time()
+            start = clock()
             job()
-            times[name].append(time.process_time() - start)
+            times[name].append(clock() - start)
     return {name: float(np.median(values)) for name, values in times.items()}
 
 
@@ -92,7 +96,7 @@ def main() -> None:
     }
     seconds = cpu_seconds(dict(kernels))
     for name, kernel in kernels.items():
-        print(f"{name:22}{1e3 * seconds[name]:9.1f} ms{kernel.memory / 2**20:9.1f} MiB")
+        print(f"{name:22}{1e3 * seconds[name]:9.2f} ms{kernel.memory / 2**20:9.1f} MiB")
     peak, rate = 2 * MATRIX**3 / seconds["matmul"], flops / seconds["log ψ"]
     small, large = "local energy", "local energy, 1,024"
     print(f"\nlog ψ: {rate / 1e9:.0f} Gflop/s; matmul: {peak / 1e9:.0f} Gflop/s")
