@@ -1,0 +1,152 @@
+"""The permutations of the sites that leave a Hamiltonian unchanged, found from its couplings."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from hzlib.systems.hamiltonian import Hamiltonian
+
+Permutations = Int[np.ndarray, "elements sites"]
+"""Element g takes site i to site [g, i]. The identity comes first."""
+
+# Couplings that differ by less than this, in the system's scale, are equal.
+TOLERANCE = 1e-11
+_GENERIC = np.sqrt([2.0, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37]) % 1
+_ATTEMPTS = 6
+_CANDIDATES = 24
+
+
+def site_permutations(system: Hamiltonian, most: int) -> Permutations:
+    """The group with J[g i, g j] = J[i, j] and h[g i] = h[i], or a subgroup of at most `most`."""
+    identity = np.arange(system.n_sites)[None]
+    if most < 2 or _sites_differ(system):
+        return identity
+    # The library sees colours, so its answer is checked against the numbers themselves.
+    generators = [one for one in _generators(system) if leaves_unchanged(system, one)]
+    group = generated(identity, generators, most)
+    if group is None:
+        group = subgroup(_random_products(generators), most, identity)
+    return group[[leaves_unchanged(system, one) for one in group]]
+
+
+def leaves_unchanged(system: Hamiltonian, permutation: Int[np.ndarray, " sites"]) -> bool:
+    """Whether H is the same after each site i has moved to permutation[i]."""
+    n_sites, tolerance = system.n_sites, 100 * TOLERANCE * system.scale
+    if np.abs(system.field[permutation] - system.field).max() > tolerance:
+        return False
+    if not len(system.pairs):
+        return True
+    first, second = permutation[system.pairs.T]
+    keys = system.pairs @ [n_sites, 1]
+    wanted = np.minimum(first, second) * n_sites + np.maximum(first, second)
+    rows = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    found = system.exchange[rows] * (keys[rows] == wanted)[:, None, None]
+    found = np.where((first > second)[:, None, None], found.swapaxes(1, 2), found)
+    return bool(np.abs(found - system.exchange).max() <= tolerance)
+
+
+def generated(
+    group: Permutations, generators: Sequence[np.ndarray], most: int
+) -> Permutations | None:
+    """The group of `generators`, coset by coset of its subgroup `group`; None if above `most`."""
+    cosets, seen = [group], {element.tobytes() for element in group}
+    for coset in cosets:
+        for generator in generators:
+            if generator[coset[0]].tobytes() not in seen:
+                if len(seen) + len(group) > most:
+                    return None
+                cosets.append(generator[coset])
+                seen.update(element.tobytes() for element in cosets[-1])
+    return np.concatenate(cosets)
+
+
+def subgroup(elements: Permutations, most: int, core: Permutations) -> Permutations:
+    """A group of at most `most` that contains the group `core`, made from some of `elements`.
+
+    Of several greedy attempts, the one with the fewest orbits wins, and then the largest.
+    """
+    rng, attempts = np.random.default_rng(0), []
+    for _ in range(_ATTEMPTS):
+        group, generators = core, list(core[1:])
+        drawn = elements[rng.permutation(len(elements))[:_CANDIDATES]]
+        for candidate in _with_powers(drawn):
+            if 2 * len(group) > most:
+                break
+            larger = generated(group, [candidate, *generators], most)
+            if larger is not None and len(larger) > len(group):
+                group, generators = larger, [candidate, *generators]
+        attempts.append(group)
+    return max(attempts, key=lambda group: (-len(np.unique(group.min(axis=0))), len(group)))
+
+
+def _with_powers(elements: Permutations) -> Iterable[np.ndarray]:
+    """Those that move the most sites come first. A power may fit where its element does not."""
+    sites = np.arange(elements.shape[1])
+    powers = [elements]
+    for _ in range(5):
+        powers.append(np.take_along_axis(elements, powers[-1], axis=1))
+    stacked = np.concatenate(powers)
+    moved = (stacked != sites).sum(axis=1)
+    order = np.argsort(-moved, kind="stable")[: np.count_nonzero(moved)]
+    return stacked[order[: 2 * _CANDIDATES]]
+
+
+def _random_products(generators: Sequence[np.ndarray]) -> Permutations:
+    """The product replacement algorithm. A few generators join, in case all products are long."""
+    rng = np.random.default_rng(0)
+    pool = [*generators] * -(-10 // len(generators))
+    products, running = [], pool[0]
+    for _ in range(20 * len(pool) + 200):
+        first, second = rng.choice(len(pool), 2, replace=False)
+        pool[first] = pool[first][pool[second]]
+        running = running[pool[first]]
+        products = [*products[-150:], running]
+    return np.array([*products, *generators[:10]])
+
+
+def _sites_differ(system: Hamiltonian) -> bool:
+    """Whether numbers that every symmetry preserves tell all the sites apart."""
+    n_sites, (first, second) = system.n_sites, system.pairs.T
+    exchange, weights = system.exchange.reshape(-1, 9) / system.scale, _GENERIC[:9]
+    forward, backward = exchange @ weights, exchange @ weights.reshape(3, 3).T.ravel()
+    marks = system.field @ _GENERIC[9:] / system.scale
+    for _ in range(4):
+        heard = np.bincount(first, forward * np.cos(marks[second] + forward), n_sites)
+        marks = (
+            marks + heard + np.bincount(second, backward * np.cos(marks[first] + backward), n_sites)
+        )
+        if np.diff(np.sort(marks)).min(initial=1) > 1e-6:
+            return True
+    return False
+
+
+def _generators(system: Hamiltonian) -> list[np.ndarray]:
+    """BLISS colours vertices only, so a bond becomes a vertex, or two if J is not symmetric."""
+    import igraph
+
+    n_sites = system.n_sites
+    present = np.abs(system.exchange).max(axis=(1, 2), initial=0) > TOLERANCE * system.scale
+    pairs, exchange = system.pairs[present], system.exchange[present] / system.scale
+    both = np.concatenate([exchange, exchange.swapaxes(1, 2)]).reshape(-1, 9)
+    forward, backward = _classes(both).reshape(2, -1) + n_sites
+    even = forward == backward
+    plain = even & (forward == np.bincount(forward[even], minlength=1).argmax())
+    colours, edges = [_classes(system.field / system.scale)], [pairs[plain]]
+    for chosen, ends in (even & ~plain, [forward]), (~even, [forward, backward]):
+        path = [pairs[chosen, 0]]
+        for end in ends:
+            path.append(sum(map(len, colours)) + np.arange(chosen.sum()))
+            colours.append(end[chosen])
+        path.append(pairs[chosen, 1])
+        edges += [np.column_stack(path[k : k + 2]) for k in range(len(path) - 1)]
+    graph = igraph.Graph(n=sum(map(len, colours)), edges=np.concatenate(edges).tolist())
+    found = graph.automorphism_group(color=np.concatenate(colours).tolist())
+    return [np.array(generator[:n_sites]) for generator in found]
+
+
+def _classes(rows: Float[np.ndarray, "rows numbers"]) -> Int[np.ndarray, " rows"]:
+    """Equal rows get equal numbers. Gaps part the values, since rounding could split equal ones."""
+    values, places = np.unique(rows, return_inverse=True)
+    levels = np.cumsum(np.diff(values, prepend=values[:1]) > TOLERANCE)[places].reshape(rows.shape)
+    return np.unique(levels, axis=0, return_inverse=True)[1].ravel()
