@@ -20,7 +20,6 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.refinement_runs import Curve, own_curve, peer_curve
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.refine.graph import coupling_graph, spread_order
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import pose
 from hzlib.refine.shapes import chain_order
@@ -30,6 +29,7 @@ from hzlib.systems.exact import lowest_energies
 from hzlib.systems.formats.native import to_native
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems
+from hzlib.tree.graph import coupling_graph, spread_order
 from hzlib.tree.state import chain_shape, random_tree
 
 SYSTEMS = Path(__file__).resolve().parents[2] / "shared" / "systems"

@@ -6,9 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from hzlib.refine.graph import breadth_first, coupling_graph
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.couplings import coupling_matrix
+from hzlib.tree.graph import breadth_first, coupling_graph
 
 Spins = Float[np.ndarray, "sites components replicas"]
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hzlib.refine.backend import Array, namespace, noise
 from hzlib.refine.operators import transformed
+from hzlib.tree.backend import Array, namespace, noise
 from hzlib.tree.state import Tree
 
 # Weights come from a Gram matrix, which resolves nothing smaller.

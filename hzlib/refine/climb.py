@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.refine.backend import Namespace
 from hzlib.refine.basis import in_sector
 from hzlib.refine.budget import Clock, using_threads
 from hzlib.refine.costs import ACTIONS, largest_bond, sweep_work
 from hzlib.refine.layout import Layout
 from hzlib.refine.sweep import Allowance, Sweeper, Tally
+from hzlib.tree.backend import Namespace
 from hzlib.tree.state import Tree, isometric
 
 FIRST_BOND = 8

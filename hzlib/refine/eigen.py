@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hzlib.refine.backend import Array, namespace, with_row
+from hzlib.tree.backend import Array, namespace, with_row
 
 BASIS = 16
 _KEPT_ON_RESTART = 5

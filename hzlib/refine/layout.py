@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from hzlib.refine.backend import Namespace, rounded
 from hzlib.refine.problem import Problem
+from hzlib.tree.backend import Namespace, rounded
 from hzlib.tree.couplings import stream_couplings
 from hzlib.tree.state import Children, Tree, isometric, subtree_sizes
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hzlib.refine.backend import Array, namespace, single
 from hzlib.refine.layout import OTHER_LEGS, Link
+from hzlib.tree.backend import Array, namespace, single
 
 # Intermediate arrays of about this many entries stay in a CPU's cache.
 _CHUNK = 1 << 17

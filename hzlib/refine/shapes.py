@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from hzlib.refine.bisection import bisection_shape
 from hzlib.refine.costs import EXACT_UP_TO
-from hzlib.refine.graph import components, coupling_graph, cut_profiles, smooth_modes, spread_order
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.bisection import bisection_shape
+from hzlib.tree.graph import components, coupling_graph, cut_profiles, smooth_modes, spread_order
 from hzlib.tree.state import Children, chain_shape, subtree_sizes
 
 SMALL = 16

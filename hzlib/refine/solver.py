@@ -10,13 +10,11 @@ import numpy as np
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.refine import parts, search
-from hzlib.refine.backend import accelerator
 from hzlib.refine.budget import Clock, OutOfTime, available_memory, blas_threads, using_threads
 from hzlib.refine.classical import classical_search
 from hzlib.refine.climb import GOAL, Climb, OutsideSector, Terms
 from hzlib.refine.costs import EXACT_UP_TO, largest_bond, memory_needed
 from hzlib.refine.entries import climb_of, product_start
-from hzlib.refine.graph import components, coupling_graph, spread_order
 from hzlib.refine.layout import Layout
 from hzlib.refine.levels import check_request, with_excited_states
 from hzlib.refine.outcomes import BUDGETS, best_of, stages_of, state_from, state_of
@@ -25,6 +23,8 @@ from hzlib.refine.product import classical_axes, mean_fields, product_energy, pr
 from hzlib.refine.shapes import SMALL, candidate_shapes
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tree.backend import accelerator
+from hzlib.tree.graph import components, coupling_graph, spread_order
 from hzlib.tree.state import Children, Tree, balanced_shape, chain_shape
 
 _MOST_PARTS = 500

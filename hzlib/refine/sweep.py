@@ -8,11 +8,11 @@ import numpy as np
 
 from hzlib.refine import basis as bases
 from hzlib.refine import operators
-from hzlib.refine.backend import Array, noise, rounded, single
 from hzlib.refine.costs import ACTIONS, node_cost, step_work
 from hzlib.refine.eigen import lowest_eigenpair
 from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout
 from hzlib.refine.operators import Block, DiagonalisedHamiltonian, LocalHamiltonian
+from hzlib.tree.backend import Array, noise, rounded, single
 from hzlib.tree.state import Tree, isometric
 
 _WORTH_SINGLE = 4e6  # multiply-adds of one action

@@ -1,4 +1,4 @@
-"""Where the sweeps' arrays live: NumPy on a CPU, `jax.numpy` on a GPU."""
+"""Code that is written once for both libraries: NumPy on a CPU, `jax.numpy` on a GPU."""
 
 import os
 from collections.abc import Iterator

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import sparse
 
-from hzlib.refine.graph import DENSE, cut_profiles, smooth_modes
+from hzlib.tree.graph import DENSE, cut_profiles, smooth_modes
 from hzlib.tree.state import Children
 
 Graph: TypeAlias = sparse.csr_array | np.ndarray
@@ -39,7 +39,7 @@ def bisection_shape(
             if thirds and depth < 2 and 2 * size > n_sites:
                 largest = size // (3 - depth)
                 smallest = largest - size // 20
-            chosen = _lightest_cut(weights, _size_factors(size, smallest, largest), rng)
+            chosen = lightest_cut(weights, _size_factors(size, smallest, largest), rng)
             halves = np.flatnonzero(chosen), np.flatnonzero(~chosen)
             parts = [join(sites[half], weights[half][:, half], depth + 1) for half in halves]
         if size == 1:
@@ -62,7 +62,7 @@ def _size_factors(size: int, smallest: int, largest: int) -> Float[np.ndarray, "
     return np.where((smaller >= smallest) & (smaller <= largest), factors, np.inf)
 
 
-def _lightest_cut(
+def lightest_cut(
     weights: Graph, factors: np.ndarray, rng: np.random.Generator
 ) -> Bool[np.ndarray, " sites"]:
     size = weights.shape[0]
