@@ -1,6 +1,7 @@
 """From Hamiltonians to states."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from hzlib.api.arguments import PathLike, expect, path_of, settings_of, whole
@@ -24,6 +25,9 @@ def solve(
     method: str = _DEFAULT.method,
     states: int = 1,
     sz: float | None = None,
+    symmetry: bool = False,
+    momentum: Sequence[float] | None = None,
+    sector: int | None = None,
     model: PathLike | None = None,
     start: State | None = None,
     seed: int = 0,
@@ -34,9 +38,15 @@ def solve(
     largest χ) or `max_sweeps`. `states` asks for that many of the lowest energies, and `sz` for
     one sector of total S_z. The tree of `model`, a campaign's train/model.eqx, joins the race of
     tree shapes; with `start`, there is no race and that state is refined further.
+
+    `symmetry` sums the tree over the Hamiltonian's symmetries, in the sector that gets lowest, or
+    in the one with this `momentum` (in units of π) or this number `sector`.
     """
     budgets = {"seconds": seconds, "max_bond": max_bond, "max_sweeps": max_sweeps}
-    settings = settings_of(FinetuneSettings, **budgets, method=method, states=states, sz=sz)
+    projection = {"symmetry": symmetry, "momentum": momentum, "sector": sector}
+    settings = settings_of(
+        FinetuneSettings, **budgets, **projection, method=method, states=states, sz=sz
+    )
     if start is not None:
         expect("start", start, State, "solve")
     system = hamiltonian(system).in_sector(settings.sz)
@@ -58,6 +68,8 @@ def sweep(systems: Any, along: str, **options: Any) -> list[State]:
     """
     if "start" in options:
         raise HzlibError("start: in a sweep, each point starts from its neighbour. Leave it out.")
+    if options.get("symmetry"):
+        raise HzlibError("symmetry: projected states have no contracted fidelity. Leave it out.")
     if not isinstance(along, str):
         raise HzlibError('along: give the name of a swept parameter, such as "h".')
     systems = hamiltonians(systems)

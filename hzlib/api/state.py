@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from hzlib.api.arguments import PathLike, expect, path_of, settings_of, whole
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.errors import HzlibError
+from hzlib.stages import projection_results
 from hzlib.stages.evaluate import check_sites, evaluate
 from hzlib.stages.following import with_columns
 from hzlib.store.atomic import written_aside
@@ -41,7 +42,12 @@ class State:
 
     @property
     def energy(self) -> float:
-        """⟨H⟩, offset included. It is contracted, so it is an upper bound with no noise."""
+        """⟨H⟩, offset included. It is contracted, so it is an upper bound with no noise.
+
+        That of a projected state is sampled; `summary()` has its error.
+        """
+        if self._refined.projection is not None:
+            return float(projection_results.summary(self.system, self._refined).row["energy"])
         return float(self._refined.energy)
 
     @property
@@ -73,19 +79,31 @@ class State:
 
     def spin(self) -> Float[np.ndarray, "sites 3"]:
         """⟨S_i^a⟩."""
+        if self._refined.projection is not None:
+            return self._sampled["spin"].copy()
         return spins(self._tree, self._densities)
 
     def correlations(self, pairs: ArrayLike | None = None) -> Float[np.ndarray, "*pairs 3 3"]:
         """Re⟨S_i^a S_j^b⟩ as [i, j, a, b], or as [pair, a, b] for a list of pairs (i, j)."""
+        sampled = None if self._refined.projection is None else self._sampled["correlations"]
+        if pairs is None and sampled is not None:
+            return sampled.copy()
         if pairs is None:
             return all_correlations(self._tree, self._densities)
         settings = settings_of(EvaluateSettings, pairs=pairs)
         check_sites(self.system, settings)
         chosen = np.array(settings.pairs, np.int64).reshape(-1, 2)
+        if sampled is not None:
+            return sampled[*chosen.T]
         return pair_correlations(self._tree, self._densities, chosen)
 
     def observables(self) -> dict[str, Any]:
-        """Every contracted observable, and the tree whose cuts they name, as in results.h5."""
+        """Every contracted observable, and the tree whose cuts they name, as in results.h5.
+
+        Those of a projected state are sampled, and each has its `_error`.
+        """
+        if self._refined.projection is not None:
+            return copy.deepcopy(self._sampled)
         numbers, arrays = observables(self.system, self._tree, self._densities)
         return numbers | arrays | {"tree/children": self._tree.children.copy()}
 
@@ -107,18 +125,31 @@ class State:
             raise HzlibError(f"{path}: cannot write there ({error}). Choose another.") from None
 
     def __repr__(self) -> str:
+        bond = (self._refined.projection or self._refined).bond_dimension
         return (
             f"<State of {self.system.tag!r}: {self.system.n_sites} sites, energy {self.energy:.12g}"
-            f", χ = {self._refined.bond_dimension}, {'' if self.converged else 'not '}converged>"
+            f", χ = {bond}, {'' if self.converged else 'not '}converged>"
         )
 
     @cached_property
     def _tree(self) -> Tree:
+        if self._refined.projection is not None:
+            raise HzlibError(
+                f"{self.system.tag}: a projected state is a sum of trees, and has neither overlaps "
+                "nor walkers. Solve without `symmetry`."
+            )
         return isometric(self._refined.tree)
 
     @cached_property
     def _densities(self) -> Densities:
         return bond_densities(self._tree)
+
+    @cached_property
+    def _sampled(self) -> dict[str, Any]:
+        assert self._refined.projection is not None
+        settings, rng = EvaluateSettings(observables=True), np.random.default_rng(0)
+        result = projection_results.observed(self.system, self._refined.projection, settings, rng)
+        return result.row | result.arrays
 
     @cached_property
     def _plain_row(self) -> dict[str, Any]:

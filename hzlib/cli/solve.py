@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
 Settings = TypeVar("Settings", bound=Section)
 _DEFAULT = FinetuneSettings()
-_ARRAYS = ("spin", "correlations")
-# Left out of the table: on standard error already, always 0, or of interest to scripts only.
-_NOT_IN_TABLE = ("warnings", "energy_error", "method", "category", "sweep", "ensemble", *_ARRAYS)
+_ARRAYS = ("spin", "correlations", "spin_error", "correlations_error")
+# Left out of the table: on standard error already, or of interest to scripts only.
+_NOT_IN_TABLE = ("warnings", "method", "category", "sweep", "ensemble", *_ARRAYS)
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -51,6 +51,15 @@ def solve(
     method: Annotated[str, _option("M", "sweep, lbfgs or vmc.")] = _DEFAULT.method,
     states: States = None,
     sz: Sz = None,
+    symmetry: Annotated[
+        bool, typer.Option("--symmetry", help="Sum the tree over the Hamiltonian's symmetries.")
+    ] = False,
+    momentum: Annotated[
+        str | None, _option("1,1/3", "With --symmetry: the lowest state of this momentum, over π.")
+    ] = None,
+    sector: Annotated[
+        int | None, _option("N", "With --symmetry: the lowest state of this sector.")
+    ] = None,
     along: Annotated[
         str | None, _option("NAME", "Follow the state along this swept parameter; add fidelities.")
     ] = None,
@@ -88,6 +97,9 @@ def solve(
         states=states or 1,
         sz=sz,
         along=along,
+        symmetry=symmetry,
+        sector=sector,
+        momentum=momentum,
     )
     sites = () if renyi2 is None else _sites(renyi2)
     evaluation = _settings(EvaluateSettings, samples=samples, observables=observables, renyi2=sites)
@@ -114,7 +126,8 @@ def solve(
                 if warning not in (*system.warnings, error):
                     warn(f"warning: {system.tag}: {warning}")
             row = _row(result, states)
-            yield row if as_json else row | dict.fromkeys(_NOT_IN_TABLE)
+            error_bar = {"energy_error": row.get("energy_error") or None}
+            yield row if as_json else row | dict.fromkeys(_NOT_IN_TABLE) | error_bar
 
     print_rows(rows(), as_json)
     if out is not None:

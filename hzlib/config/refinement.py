@@ -1,8 +1,9 @@
 """Settings of the refinement of one system."""
 
+from fractions import Fraction
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from hzlib.config.base import Section
 
@@ -21,3 +22,48 @@ class FinetuneSettings(Section):
     along: str | None = Field(
         None, description="a swept parameter; each point starts from its neighbour, for fidelities"
     )
+    symmetry: bool = Field(False, description="sum the tree over the Hamiltonian's symmetries")
+    sector: int | None = Field(
+        None, ge=0, description="with symmetry, the number of the sector; by default the lowest"
+    )
+    momentum: tuple[float, ...] | None = Field(
+        None, min_length=1, description="with symmetry, the state's momentum in units of π"
+    )
+
+    @property
+    def fixes_sector(self) -> bool:
+        return self.sector is not None or self.momentum is not None
+
+    @field_validator("symmetry")
+    @classmethod
+    def _is_alone(cls, symmetry: bool, info: ValidationInfo) -> bool:
+        if symmetry and info.data.get("states", 1) > 1:
+            raise ValueError(
+                "a projected state is one level, so leave out `states`; for an excited level, "
+                "choose its `momentum` or `sector`"
+            )
+        if symmetry and info.data.get("along") is not None:
+            raise ValueError("projected states have no contracted fidelity, so leave out `along`")
+        if symmetry and info.data.get("max_sweeps") == 0:
+            raise ValueError("projection is a refinement, so allow sweeps and leave out zero-shot")
+        return symmetry
+
+    @field_validator("momentum", mode="before")
+    @classmethod
+    def _as_on_the_command_line(cls, momentum: object) -> object:
+        if isinstance(momentum, int | float) and not isinstance(momentum, bool):
+            return (momentum,)
+        parts = momentum.split(",") if isinstance(momentum, str) else momentum
+        if not isinstance(parts, list | tuple):
+            return parts
+        try:
+            return [float(Fraction(part)) if isinstance(part, str) else part for part in parts]
+        except (ValueError, ZeroDivisionError, OverflowError):
+            raise ValueError("write a number or fraction for each axis, as in 1,1/3") from None
+
+    @field_validator("sector", "momentum")
+    @classmethod
+    def _has_symmetry(cls, value: object, info: ValidationInfo) -> object:
+        if value is not None and not info.data.get("symmetry", True):
+            raise ValueError("this chooses among projected states, so set `symmetry` too")
+        return value

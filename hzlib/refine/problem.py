@@ -83,7 +83,7 @@ def pose(source: Hamiltonian) -> Problem:
     system = source.normalised()
     ups = None if source.sz is None else round(source.n_sites / 2 + source.sz)
     for rotation in frames(system) if ups is None else [np.eye(3)]:
-        if _is_real(rotated := _rotated(system, rotation)):
+        if is_real(rotated := rotated_alike(system, rotation)):
             return Problem(source, rotated, rotation, True, ups)
     return Problem(source, system, np.eye(3), False, ups)
 
@@ -95,17 +95,17 @@ def sectors_of(problem: Problem) -> Problem | None:
     if problem.ups is not None or (isotropic and not system.field.any()):
         return None
     for rotation in frames(system):
-        if (rotated := _rotated(system, rotation)).conserves_sz:
-            return Problem(problem.source, rotated, rotation, _is_real(rotated), None)
+        if (rotated := rotated_alike(system, rotation)).conserves_sz:
+            return Problem(problem.source, rotated, rotation, is_real(rotated), None)
     return None
 
 
-def _rotated(system: Hamiltonian, rotation: Float[np.ndarray, "3 3"]) -> Hamiltonian:
+def rotated_alike(system: Hamiltonian, rotation: Float[np.ndarray, "3 3"]) -> Hamiltonian:
     exchange, field = rotation @ system.exchange @ rotation.T, system.field @ rotation.T
     return dataclasses.replace(system, exchange=exchange, field=field, sz=None)
 
 
-def _is_real(system: Hamiltonian) -> bool:
+def is_real(system: Hamiltonian) -> bool:
     odd = np.concatenate([system.exchange[:, _ODD_IN_Y].ravel(), system.field[:, 1]])
     return bool(np.abs(odd).max() <= _ROUNDING)
 

@@ -29,6 +29,7 @@ def pictures(arrays: Arrays, allowance: int) -> dict[str, Any]:
             zip(arrays["stages/bond_dimension"], arrays["stages/energy"], strict=True)
         )
     for name, needs, picture in (
+        ("projection", "symmetry/history", _projection),
         ("tree", "tree/children", _tree),
         ("correlations", "correlations", _correlations),
         ("spins", "spin", _spins),
@@ -42,6 +43,15 @@ def pictures(arrays: Arrays, allowance: int) -> dict[str, Any]:
             else:
                 drawn["omitted"].append(name)
     return drawn
+
+
+def _projection(arrays: Arrays, room: int) -> dict[str, Any]:
+    """Seconds, and the mean energy with its error, in a few runs of steps."""
+    history = arrays["symmetry/history"]
+    history = history[np.isfinite(history[:, 1])]
+    runs = np.array_split(history, count) if (count := min(len(history) // 4, 40)) else []
+    errors = [run[:, 1].std(ddof=1) / len(run) ** 0.5 for run in runs]
+    return {"curve": [(*run.mean(0), error) for run, error in zip(runs, errors, strict=True)]}
 
 
 def _tree(arrays: Arrays, room: int) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The evaluate rule: all that is reported about one refined state. It runs in NumPy alone."""
+"""The evaluate rule: all that is reported about one refined state. A tree needs only NumPy."""
 
 import math
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.errors import HzlibError
 from hzlib.sampling.statistics import statistics
+from hzlib.stages import projection_results
 from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.exact import exact_reference
@@ -37,14 +38,19 @@ def evaluate(
     tree = isometric(state.tree)
     # Each estimate has its own stream, so that asking for one does not change another.
     chains, bits, swaps = np.random.default_rng(seed).spawn(3)
-    parts = [_solved(system, state), _compared(system, state.energy)]
-    if settings.samples:
-        parts.append(_sampled(system, tree, state.energy, settings.samples, chains))
-    if system.cut_offset is not None:
-        count = max(settings.samples, _LEAST_BIT_STRINGS)
-        parts.append(_cuts(system, tree, state.energy, count, bits))
-    if settings.observables or settings.pairs or settings.renyi2:
-        parts.append(_observed(system, tree, settings, swaps))
+    parts = [_solved(system, state)]
+    if state.projection is not None:
+        parts += _projected(system, state, settings, chains, swaps)
+    else:
+        parts.append(_compared(system, state.energy))
+        if settings.samples:
+            local = chain_energies(system.normalised(), tree, settings.samples, chains)
+            parts.append(_sampled(system, local, state.energy))
+        if system.cut_offset is not None:
+            count = max(settings.samples, _LEAST_BIT_STRINGS)
+            parts.append(_cuts(system, tree, state.energy, count, bits))
+        if settings.observables or settings.pairs or settings.renyi2:
+            parts.append(_observed(system, tree, settings, swaps))
 
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | describe(system)
     arrays: dict[str, np.ndarray] = {}
@@ -89,6 +95,8 @@ def _solved(system: Hamiltonian, state: RefinedState) -> Result:
     }
     if system.sz is not None:
         row["sz"] = system.sz
+    if state.site_permutations is not None:
+        row["site_permutations"] = state.site_permutations
     if state.energies:
         row |= {"energies": list(state.energies), "degeneracy": state.degeneracy}
         if len(state.energies) > 1:
@@ -111,7 +119,35 @@ def _solved(system: Hamiltonian, state: RefinedState) -> Result:
     return Result(row, arrays)
 
 
-def _compared(system: Hamiltonian, energy: float) -> Result:
+def _projected(
+    system: Hamiltonian,
+    state: RefinedState,
+    settings: EvaluateSettings,
+    chains: np.random.Generator,
+    direct: np.random.Generator,
+) -> list[Result]:
+    """A later part overrides an earlier one, so the variance is that of the weighted samples."""
+    projection, summary = state.projection, projection_results.summary(system, state)
+    assert projection is not None
+    energy, error = summary.row["energy"], summary.row["energy_error"]
+    # A reference is for the ground state.
+    parts = [] if projection.chosen else [_compared(system, energy, error)]
+    if settings.samples:
+        local = projection_results.chain_energies(system, projection, settings.samples, chains)
+        parts.append(_sampled(system, local, energy, error))
+    if problem := _missing_site(system, settings, "pairs"):
+        summary.row["warnings"].append(problem)
+        settings = settings.model_copy(update={"pairs": ()})
+    if settings.observables or settings.pairs:
+        parts.append(projection_results.observed(system, projection, settings, direct))
+    if settings.renyi2:
+        summary.row["warnings"].append(
+            "`renyi2` is withheld: a projected state has no estimator for it. Leave out `symmetry`."
+        )
+    return [*parts, summary]
+
+
+def _compared(system: Hamiltonian, energy: float, error: float = 0.0) -> Result:
     reference = system.reference or exact_reference(system)
     if reference is None:
         return Result({})
@@ -120,7 +156,8 @@ def _compared(system: Hamiltonian, energy: float) -> Result:
     if abs(reference.energy) > _rounding(system):
         row["relative_gap"] = excess / abs(reference.energy)
     # Published energies are rounded, often to eight digits.
-    if reference.kind == "exact" and excess < -1e-6 * abs(reference.energy) - _rounding(system):
+    slack = 1e-6 * abs(reference.energy) + _rounding(system) + _LARGEST_DEVIATION * error
+    if reference.kind == "exact" and excess < -slack:
         row["warnings"] = [
             f"The energy lies {-excess:.3g} below the exact reference, which a variational energy "
             "cannot. Check that the reference is for this Hamiltonian, in the same convention."
@@ -128,12 +165,9 @@ def _compared(system: Hamiltonian, energy: float) -> Result:
     return Result(row)
 
 
-def _sampled(
-    system: Hamiltonian, tree: Tree, energy: float, samples: int, rng: np.random.Generator
-) -> Result:
+def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float = 0.0) -> Result:
     """Under |ψ|², the mean of E_loc is ⟨H⟩ and the mean of |E_loc − ⟨H⟩|² is the variance."""
     scale, centre = system.scale, (energy - system.offset) / system.scale
-    local = chain_energies(system.normalised(), tree, samples, rng)
     mean, spread = statistics(local.real), statistics(np.abs(local - local.mean()) ** 2)
     rounding = _PRECISION * (system.n_sites * scale + abs(energy))
     row: dict[str, Any] = {
@@ -156,10 +190,11 @@ def _sampled(
             "`variance` are less certain than their errors say. Ask for more samples."
         )
     deviation = abs(row["mc_energy"] - energy)
-    if not deviation <= _LARGEST_DEVIATION * row["mc_error"] + _rounding(system):
+    error, kind = math.hypot(error, row["mc_error"]), "weighted" if error else "contracted"
+    if not deviation <= _LARGEST_DEVIATION * error + _rounding(system):
         row["warnings"].append(
-            f"`mc_energy` lies {deviation:.3g} from the contracted energy, with an error of "
-            f"{row['mc_error']:.2g}. The contracted one has no noise; ask for more samples."
+            f"`mc_energy` lies {deviation:.3g} from the {kind} energy, with an error of "
+            f"{error:.2g}. The {kind} one is the more reliable; ask for more samples."
         )
     return Result(row)
 

@@ -10,6 +10,7 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.refine.levels import check_request
 from hzlib.refine.solver import refine
+from hzlib.stages.projection import projected
 from hzlib.store.states import RefinedState, Stage, load_state, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.expectation import tree_energy
@@ -35,12 +36,35 @@ def finetune(
     the state in `checkpoint` if there is one, and else from `start`, on that state's shape.
     """
     system = system.in_sector(settings.sz)
+    if settings.symmetry:
+
+        def plain(seconds: float, begun: RefinedState | None) -> RefinedState:
+            own = settings.model_copy(update={"symmetry": False, "seconds": seconds})
+            if begun is None:
+                return finetune(
+                    system, own, seed=seed, model=model, checkpoint=checkpoint, start=start
+                )
+            return _refined(system, own, seed, None, checkpoint, None, begun)
+
+        return projected(system, settings, plain, seed, checkpoint)
     check_request(system, settings)
     if start is not None and start.n_sites != system.n_sites:
         raise HzlibError(
             f"{system.tag}: the start has {start.n_sites} sites and the system {system.n_sites}."
         )
     earlier = _earlier_state(checkpoint, system, settings)
+    return _refined(system, settings, seed, model, checkpoint, start, earlier)
+
+
+def _refined(
+    system: Hamiltonian,
+    settings: FinetuneSettings,
+    seed: int,
+    model: Path | None,
+    checkpoint: Path | None,
+    start: Tree | None,
+    earlier: RefinedState | None,
+) -> RefinedState:
     entrants, model_energy = {}, earlier.model_energy if earlier else None
     if model is not None and model_energy is None:
         entrants["model"] = _model_tree(model, system)

@@ -15,6 +15,7 @@ from hzlib.stages import runtime
 from hzlib.stages.evaluate import check_sites, evaluate
 from hzlib.stages.finetune import finetune
 from hzlib.stages.following import check_along, follow, lines, with_columns
+from hzlib.stages.projection import check_projection
 from hzlib.stages.workers import Failure, in_workers
 from hzlib.store.digests import digest, file_digest
 from hzlib.store.results import Result, failure
@@ -83,6 +84,7 @@ def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Resu
     """
     for system in systems:
         check_request(system.in_sector(request.refinement.sz), request.refinement)
+        check_projection(system.in_sector(request.refinement.sz), request.refinement)
         check_sites(system, request.evaluation)
     check_along(systems, request.refinement.along)
     if len(systems) == 1:

@@ -10,6 +10,7 @@ import numpy as np
 
 from hzlib.errors import HzlibError
 from hzlib.store.atomic import written_aside
+from hzlib.store.projections import Projection, read_projection, write_projection
 from hzlib.tree.state import Tree
 
 FORMAT = "hzlib-state"
@@ -26,7 +27,10 @@ class Stage(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RefinedState:
-    """A system's best tree. Energies are contracted, in the input's units, offset included."""
+    """A system's best tree. Energies are contracted, in the input's units, offset included.
+
+    If there is a `projection`, that is the state, and the tree only gives a strict bound.
+    """
 
     tree: Tree
     energy: float
@@ -42,6 +46,8 @@ class RefinedState:
     excited: tuple[Tree, ...] = ()
     energies: tuple[float, ...] = ()  # the lowest levels, if more than one was asked for
     degeneracy: int | None = None  # how many of those levels are ground states
+    site_permutations: int | None = None  # how many leave H unchanged, if they were looked for
+    projection: Projection | None = None
 
     @property
     def bond_dimension(self) -> int:
@@ -54,9 +60,12 @@ def save_state(path: Path, state: RefinedState) -> None:
 
     record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
     trees = [record.pop("tree"), *record.pop("excited")]
+    projection = record.pop("projection")
     with written_aside(path) as aside, h5py.File(aside, "w", locking=False) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
         file["record"] = json.dumps(record)
+        if projection is not None:
+            write_projection(file.create_group("projection"), projection)
         for level, tree in enumerate(trees):
             group = file.create_group(f"trees/{level}")
             group["children"] = tree.children
@@ -79,6 +88,8 @@ def load_state(path: Path) -> RefinedState:
                 )
             record = json.loads(file["record"][()])
             tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
+            if "projection" in file:
+                record["projection"] = read_projection(file["projection"])
         record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
         record["warnings"], record["energies"] = map(
             tuple, (record["warnings"], record["energies"])

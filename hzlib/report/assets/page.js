@@ -1,7 +1,7 @@
 // The page from top to bottom.
 
 const MAIN_COLUMNS = [
-  "n_sites", "energy", "energy_per_site", "cut", "gap", "fidelity_susceptibility", "renyi2",
+  "n_sites", "energy", "tree_energy", "energy_per_site", "cut", "gap", "fidelity_susceptibility", "renyi2",
   "relative_gap", "v_score", "bond_dimension", "seconds", "converged",
 ];
 const WARNINGS_SHOWN = 6, TAGS_SHOWN = 5;

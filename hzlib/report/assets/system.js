@@ -88,6 +88,13 @@ function trainingFigure(row, curve) {
     chart([{ points }], { label: "step", whole: true }, {}, levelsOf(row, [["refined", "energy"]])));
 }
 
+function projectionFigure(row, curve) {
+  const points = curve.map(([x, y, error]) => ({ x, y, error }));
+  const levels = levelsOf(row, [["plain tree", "tree_energy"], ["reference", "reference_energy"]]);
+  return figure("Energy of the projected state", "Means over the optimiser's steps. The final energy is from fresh samples.",
+    chart([{ points }], { label: "seconds" }, {}, levels));
+}
+
 let openedRow = null;
 
 async function showSystem(row) {
@@ -108,6 +115,7 @@ async function showSystem(row) {
     html("dl", {}, facts),
     html("div", { class: "figures" },
       drawn.stages && energyFigures(row, drawn.stages),
+      drawn.projection?.curve.length > 0 && projectionFigure(row, drawn.projection.curve),
       drawn.tree && treeFigures(drawn),
       drawn.correlations?.side > 1 && correlationFigure(drawn, cell(row, "n_sites")),
       drawn["structure factor"] && structureFigure(drawn["structure factor"], drawn.unit),

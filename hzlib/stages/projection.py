@@ -1,0 +1,187 @@
+"""finetune with `symmetry`: a plain tree for the bound, then the projected state if it is lower."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.errors import HzlibError
+from hzlib.refine.budget import Clock, blas_threads
+from hzlib.refine.outcomes import BUDGETS
+from hzlib.refine.product import classical_axes
+from hzlib.store.digests import digest
+from hzlib.store.projections import Projection
+from hzlib.store.states import RefinedState, load_state, save_state
+from hzlib.symmetry.estimates import is_settled
+from hzlib.symmetry.group import Symmetries, symmetries_of
+from hzlib.systems.hamiltonian import Hamiltonian
+
+MOST_SITES = 256
+_PLAIN_SHARE = 0.08
+# By this share of the budget, the projected state must have passed the plain tree.
+_PROBATION = 0.4
+_SECONDS_BETWEEN_SAVES = 10.0
+log = logging.getLogger(__name__)
+
+Plain = Callable[[float, RefinedState | None], RefinedState]
+"""The plain refinement until so many seconds in all, going on from a state of its own."""
+
+
+def check_projection(system: Hamiltonian, settings: FinetuneSettings) -> Symmetries | None:
+    """Refuse a sector that the system lacks. Returns the symmetries, if they had to be found."""
+    if not settings.fixes_sector:
+        return None
+    if not 2 <= system.n_sites <= MOST_SITES:
+        raise HzlibError(
+            f"{system.tag}: a sector can be chosen for 2 to {MOST_SITES} sites, not for "
+            f"{system.n_sites}. Leave out `sector` and `momentum`."
+        )
+    symmetries, downs = symmetries_of(system, settings.momentum), _downs(system)
+    counts = {1: [0], 2: [0, 1]}.get(symmetries.modulus, [system.n_sites // 2])
+    last = symmetries.sectors(counts[-1] if downs is None else downs)[-1].number
+    if (settings.sector or 0) > last:
+        raise HzlibError(
+            f"{system.tag}: there is no sector {settings.sector}. Its "
+            f"{len(symmetries.permutations)} site permutations and its π rotations have the "
+            f"one-dimensional sectors 0 to {last}; choose one of them."
+        )
+    return symmetries
+
+
+def projected(
+    system: Hamiltonian,
+    settings: FinetuneSettings,
+    plain: Plain,
+    seed: int,
+    checkpoint: Path | None,
+) -> RefinedState:
+    """The projected state, or the plain one with a sentence on why."""
+    clock = Clock.start(settings.seconds)
+    symmetries = check_projection(system, settings)
+    if symmetries is None:
+        if reason := _unsuited(system, settings):
+            return _noted(plain(settings.seconds, None), reason)
+        symmetries = symmetries_of(system)
+        if len(symmetries.permutations) == 1:
+            reason = "no permutation of the sites leaves the couplings unchanged"
+            return _noted(plain(settings.seconds, None), reason)
+
+    if checkpoint is not None:
+        checkpoint = checkpoint.with_suffix(f".{digest(settings.sector, settings.momentum)}.h5")
+    earlier = _earlier_state(checkpoint, system, settings)
+    if earlier is None:
+        bound = plain(_PLAIN_SHARE * settings.seconds, None)
+    elif earlier.projection and earlier.projection.estimate and _is_over(earlier, settings):
+        return earlier
+    else:
+        bound, clock = earlier, Clock.start(settings.seconds, earlier.seconds)
+    bound = dataclasses.replace(bound, site_permutations=len(symmetries.permutations))
+    if bound.converged and not (settings.fixes_sector or earlier):
+        return _noted(bound, "the plain tree has converged")
+
+    state = _searched(system, settings, symmetries, bound, clock, seed, checkpoint)
+    if state is None:
+        if checkpoint is not None:
+            checkpoint.unlink(missing_ok=True)
+        bound = dataclasses.replace(bound, projection=None, seconds=clock.elapsed)
+        if clock.left > 0 and settings.max_sweeps is None:
+            bound = dataclasses.replace(
+                plain(settings.seconds, bound), site_permutations=bound.site_permutations
+            )
+        return _noted(bound, "the projected state did not get below the plain tree")
+    if checkpoint is not None:
+        save_state(checkpoint, state)
+    return state
+
+
+def _searched(
+    system: Hamiltonian,
+    settings: FinetuneSettings,
+    symmetries: Symmetries,
+    bound: RefinedState,
+    clock: Clock,
+    seed: int,
+    checkpoint: Path | None,
+) -> RefinedState | None:
+    """None if the plain tree wins. It always loses to a sector that the user has chosen."""
+    from hzlib.symmetry.solver import Search, affordable_course
+    from hzlib.symmetry.walkers import local_mesh
+
+    mesh = local_mesh(blas_threads())
+    course = affordable_course(symmetries, settings, mesh)
+    search = Search(symmetries, settings, _downs(system), clock, mesh, course, seed)
+    to_beat = np.inf if settings.fixes_sector else (bound.energy - system.offset) / system.scale
+    due = time.monotonic() + _SECONDS_BETWEEN_SAVES
+
+    def holding(projection: Projection) -> RefinedState:
+        done = bool(
+            projection.estimate and is_settled(projection.estimate.variance, system.n_sites)
+        )
+        reason = "time" if len(projection.history) < search.steps else "sweeps"
+        warnings = () if done else (f"Not converged: {BUDGETS[reason]}.",)
+        return dataclasses.replace(
+            bound, projection=projection, seconds=clock.elapsed, converged=done, warnings=warnings
+        )
+
+    def report(projection: Projection, gone: float) -> bool:
+        nonlocal due
+        energies = projection.history[-max(4, len(projection.history) // 8) :, 1]
+        recent = float(energies[np.isfinite(energies)].mean()) if np.isfinite(energies).any() else 0
+        if time.monotonic() > due:
+            numbers = len(projection.history), system.offset + system.scale * recent, clock.elapsed
+            log.info("%s: projected, step %d, energy about %.8g, %.0f s", system.tag, *numbers)
+            if checkpoint is not None:
+                save_state(checkpoint, holding(projection))
+            due = time.monotonic() + _SECONDS_BETWEEN_SAVES
+        noise = 2 * np.nanstd(energies) / np.sqrt(len(energies))
+        return gone < _PROBATION or len(energies) < 4 or recent - noise < to_beat
+
+    try:
+        found = search.optimised(bound.projection or search.begin(), report)
+    except HzlibError as error:
+        raise HzlibError(f"{system.tag}: {error}") from None
+    if found is None or found.estimate is None:
+        return None
+    return holding(found) if found.estimate.energy + found.estimate.error < to_beat else None
+
+
+def _downs(system: Hamiltonian) -> int | None:
+    return None if system.sz is None else round(system.n_sites / 2 - system.sz)
+
+
+def _unsuited(system: Hamiltonian, settings: FinetuneSettings) -> str | None:
+    if system.n_sites > MOST_SITES:
+        return f"projection gains too little above {MOST_SITES} sites"
+    if classical_axes(system) is not None:
+        return "the Hamiltonian is classical"
+    return None
+
+
+def _noted(state: RefinedState, reason: str) -> RefinedState:
+    note = f"Symmetry was not used, since {reason}. This is the plain refinement."
+    return dataclasses.replace(state, warnings=(*state.warnings, note))
+
+
+def _is_over(state: RefinedState, settings: FinetuneSettings) -> bool:
+    return state.converged or state.seconds >= 0.95 * settings.seconds
+
+
+def _earlier_state(
+    checkpoint: Path | None, system: Hamiltonian, settings: FinetuneSettings
+) -> RefinedState | None:
+    """The saved state, if this run could have come to it."""
+    if checkpoint is None or not checkpoint.exists() or settings.max_sweeps is not None:
+        return None
+    try:
+        state = load_state(checkpoint)
+    except HzlibError:
+        log.warning("%s cannot be read, so %s is projected afresh", checkpoint, system.tag)
+        return None
+    if state.fingerprint != system.fingerprint or state.projection is None:
+        return None
+    largest = max(state.tree.bond_dimension, state.projection.bond_dimension)
+    return state if largest <= (settings.max_bond or largest) else None

@@ -1,0 +1,1 @@
+"""Trees summed over the symmetries of their Hamiltonian. Internal; see docs/symmetry.md."""

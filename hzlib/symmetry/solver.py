@@ -1,0 +1,170 @@
+"""From a Hamiltonian to its optimised projected state, within a budget."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+
+import numpy as np
+from jax.sharding import Mesh
+
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.errors import HzlibError
+from hzlib.refine.budget import Clock
+from hzlib.refine.problem import is_real
+from hzlib.store.projections import Estimate, Projection, Sector
+from hzlib.symmetry import descent
+from hzlib.symmetry.blocks import tabulated, widened
+from hzlib.symmetry.course import GPU_CORES, Course, course_for
+from hzlib.symmetry.estimates import estimate, is_settled
+from hzlib.symmetry.group import Symmetries, restricted
+from hzlib.symmetry.start import swept_tree
+from hzlib.symmetry.trials import Trial, excited, tried
+from hzlib.symmetry.walkers import Walkers, walkers_for
+
+STEPS_IN_A_ROUND = 30
+_RATE, _LAST_RATE = 0.05, 0.005
+_NOISE = 0.02
+# Shares of the time: for the start's sweeps, for each sector in the race, and for the last samples.
+_SWEEPING, _RACING, _SAMPLING = 0.12, 0.03, 0.1
+_MOST_IN_A_RACE = 3
+_COUNTED_BATCHES, _MOST_BATCHES = 16, 2048
+Report = Callable[[Projection, float], bool]
+"""Called after each step with the state and the share of the budget that is gone. False ends it."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Search:
+    """`downs` is the count of down spins that the user's `sz` asks for."""
+
+    symmetries: Symmetries
+    settings: FinetuneSettings
+    downs: int | None
+    clock: Clock
+    mesh: Mesh
+    course: Course
+    seed: int = 0
+
+    @property
+    def steps(self) -> float:
+        rounds = self.settings.max_sweeps
+        return np.inf if rounds is None else STEPS_IN_A_ROUND * rounds
+
+    def stream(self, *purpose: int) -> np.random.Generator:
+        """Each step has its own, so that a run that resumes draws what an unbroken one would."""
+        return np.random.default_rng([self.seed, *purpose])
+
+    def begin(self) -> Projection:
+        """A swept tree, in the sector where its projection gets lowest."""
+        symmetries, rng, downs = self.symmetries, self.stream(0), self.downs
+        if downs is None and symmetries.isotropic:
+            downs = symmetries.system.n_sites // 2
+        bond, clock = self.course.bond, self.clock.share(_SWEEPING)
+        tree, energy = swept_tree(symmetries.system, downs, bond, clock, rng)
+        blocks, shape, swept = tabulated(tree)
+        children = tuple(map(tuple, shape.tolist()))
+        walkers = Walkers.of(symmetries.system, blocks, children, self.mesh)
+        starts = [widened(children, swept, bond, _NOISE, rng)]
+        if self.settings.fixes_sector:
+            starts += excited(walkers, starts[0], rng)
+        samples = walkers.rounded(self.course.samples)
+        trials = tried(walkers, symmetries, starts, downs, self.settings.sector, samples, rng)
+        if not trials:
+            raise HzlibError(
+                "no state was found in this sector, so it is probably empty. "
+                "Choose another `sector`, `momentum` or `sz`."
+            )
+        table = np.array([(one.sector.number, one.sector.downs, *one[2:]) for one in trials])
+
+        def entered(trial: Trial) -> Projection:
+            kind = np.result_type(
+                trial.sector.characters, float if walkers.wiring.real else complex
+            )
+            tensors = tuple(one.astype(np.result_type(one, kind)) for one in trial.tensors)
+            parts = tuple(blocks), children, tensors, descent.at_rest(tensors)
+            records = table, np.zeros((0, 2)), self.settings.fixes_sector
+            return Projection(symmetries.rotation, trial.sector, *parts, *records)
+
+        # Optimising seldom reorders sectors further apart than a part of what projecting changed.
+        best = trials[0]
+        reach = best.energy + 2 * best.error + 0.25 * abs(best.energy - energy)
+        close = [trial for trial in trials if trial.energy <= reach][:_MOST_IN_A_RACE]
+        return self._race(list(map(entered, close)))
+
+    def optimised(self, state: Projection, report: Report) -> Projection | None:
+        """The state at the end of the budget, with its estimate; None if `report` ends the run."""
+        if state.bond_dimension < self.course.bond:
+            tensors = widened(state.children, state.tensors, self.course.bond, 0, self.stream(1))
+            if sum(map(np.size, tensors)) > len(state.velocity):
+                rest = descent.at_rest(tensors)
+                state = dataclasses.replace(state, tensors=tuple(tensors), velocity=rest)
+        walkers = walkers_for(self.symmetries.system, state, self.mesh)
+        sector = self._working(state.sector)
+        end = (1 - _SAMPLING) * (self.clock.deadline - self.clock.origin)
+        variance, lag = np.inf, 0.0
+        while len(state.history) < self.steps and not is_settled(variance, walkers.n_sites):
+            if (began := self.clock.elapsed) + lag >= end:
+                break
+            # A count of steps promises the same result on every run, so the time is left out.
+            gone = len(state.history) / self.steps if self.steps < np.inf else began / end
+            state, latest = self._stepped(
+                walkers, sector, state, _RATE + gone * (_LAST_RATE - _RATE)
+            )
+            if np.isfinite(latest):
+                variance = latest if variance == np.inf else 0.8 * variance + 0.2 * latest
+            lag = min(self.clock.elapsed - began, 2 * lag + 0.1)
+            if not report(state, gone):
+                return None
+        return dataclasses.replace(state, estimate=self._measured(walkers, state, variance))
+
+    def _working(self, sector: Sector) -> Sector:
+        """On a subgroup, a chosen sector could slide into a lower one with the same characters."""
+        return sector if self.settings.fixes_sector else restricted(sector, self.course.elements)
+
+    def _stepped(
+        self, walkers: Walkers, sector: Sector, state: Projection, rate: float
+    ) -> tuple[Projection, float]:
+        samples, rng = walkers.rounded(self.course.samples), self.stream(2, len(state.history))
+        step = descent.step(walkers, sector, state.tensors, state.velocity, rate, samples, rng)
+        history = np.vstack([state.history, (self.clock.elapsed, step.energy)])
+        changes = {"tensors": tuple(step.tensors), "velocity": step.velocity, "history": history}
+        return dataclasses.replace(state, **changes, estimate=None), step.variance
+
+    def _race(self, states: list[Projection]) -> Projection:
+        """Each takes the same number of steps, and is judged by the later half of them."""
+        if len(states) == 1:
+            return states[0]
+        walkers = walkers_for(self.symmetries.system, states[0], self.mesh)
+        clock = self.clock.share(_RACING * len(states) if self.steps == np.inf else 0.5)
+        steps, raced = 0, states
+        while steps < min(self.steps // 6, 40) and not clock.expired():
+            raced = [self._stepped(walkers, one.sector, one, _RATE)[0] for one in raced]
+            steps += 1
+        if steps < 4:
+            return raced[0]
+        energies = [np.nan_to_num(one.history[steps // 2 :, 1].mean(), nan=np.inf) for one in raced]
+        return raced[int(np.argmin(energies))]
+
+    def _measured(self, walkers: Walkers, state: Projection, variance: float) -> Estimate:
+        """Fresh samples until the time ends. Near an eigenstate, float32's rounding would show."""
+        walkers = dataclasses.replace(walkers, double=variance < 1e-4 * walkers.n_sites)
+        counted = self.steps < np.inf or is_settled(variance, walkers.n_sites)
+        samples, rng = walkers.rounded(self.course.samples), self.stream(3, len(state.history))
+        batches, lag = [], 0.0
+        while len(batches) < (_COUNTED_BATCHES if counted else _MOST_BATCHES):
+            if len(batches) >= 2 and self.clock.left < lag:
+                break
+            began = time.monotonic()
+            strings = walkers.draw(state.tensors, state.sector, samples, rng)
+            terms = walkers.terms(state.tensors, state.sector, strings)
+            batches.append([part @ state.sector.characters.conj() for part in terms])
+            lag = time.monotonic() - began
+        return estimate(*np.concatenate(batches, axis=1))
+
+
+def affordable_course(symmetries: Symmetries, settings: FinetuneSettings, mesh: Mesh) -> Course:
+    system = symmetries.system
+    flips = symmetries.mirrored(system.n_sites // 2 % symmetries.modulus) is not None
+    cores = mesh.size * (1 if mesh.devices[0].platform == "cpu" else GPU_CORES)
+    elements = len(symmetries.permutations) * (1 + flips)
+    work = settings.seconds * cores
+    return course_for(system.n_sites, elements, not is_real(system), work, settings.max_bond)
