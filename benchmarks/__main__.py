@@ -13,6 +13,7 @@ NAMES = (
     "training",
     "optimizers",
     "refinement",
+    "symmetry",
 )
 
 

@@ -1,6 +1,7 @@
 """Run another program on a Heisenberg model, printing [CPU seconds, energy] as it goes.
 
 Reads {"peer", "n_sites", "pairs"} as JSON from standard input, with the sites in a good order. It
+may also hold "couplings", one for each pair, and "wall" for times by the wall clock. This file
 imports nothing of hzlib, so it can run in an environment of its own.
 """
 
@@ -8,13 +9,16 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 Pairs = list[list[int]]
-BONDS = (16, 32, 48, 64, 96, 128, 160, 200, 256, 320, 400, 512, 640, 800, 1024, 1280, 1600)
+BONDS = (16, 32, 48, 64, 96, 128, 160, 200, 256, 320, 400, 512, 640, 800, 1024, 1280, 1600, 2048)
 
 
-def tenpy(n_sites: int, pairs: Pairs, conserve: str = "None") -> Iterator[float]:
+def tenpy(
+    n_sites: int, pairs: Pairs, conserve: str = "None", couplings: list[float] | None = None
+) -> Iterator[float]:
     """Two-site DMRG from a Néel state, with a larger χ at each sweep."""
     from tenpy.algorithms.dmrg import TwoSiteDMRGEngine
     from tenpy.models.lattice import Chain
@@ -24,11 +28,13 @@ def tenpy(n_sites: int, pairs: Pairs, conserve: str = "None") -> Iterator[float]
 
     lattice = Chain(n_sites, SpinHalfSite(conserve=conserve), bc="open", bc_MPS="finite")
     terms = CouplingModel(lattice)
-    for i, j in map(sorted, pairs):
+    for (i, j), coupling in zip(map(sorted, pairs), couplings or [1] * len(pairs), strict=True):
         for strength, first, second in (0.5, "Sp", "Sm"), (0.5, "Sm", "Sp"), (1.0, "Sz", "Sz"):
-            terms.add_coupling_term(strength, i, j, first, second)
+            terms.add_coupling_term(coupling * strength, i, j, first, second)
     model = MPOModel(lattice, terms.calc_H_MPO())
-    spins = ["down" if side else "up" for side in _sublattices(n_sites, pairs)]
+    spins = [
+        "down" if side else "up" for side in _sublattices(n_sites, _strongest(pairs, couplings))
+    ]
     state = MPS.from_product_state(lattice.mps_sites(), spins, unit_cell_width=n_sites)
     options = {
         "chi_list": dict(enumerate(BONDS)),
@@ -44,8 +50,8 @@ def tenpy(n_sites: int, pairs: Pairs, conserve: str = "None") -> Iterator[float]
         yield engine.run_iteration()[0]
 
 
-def tenpy_sz(n_sites: int, pairs: Pairs) -> Iterator[float]:
-    return tenpy(n_sites, pairs, "Sz")
+def tenpy_sz(n_sites: int, pairs: Pairs, couplings: list[float] | None = None) -> Iterator[float]:
+    return tenpy(n_sites, pairs, "Sz", couplings)
 
 
 def ttnopt(n_sites: int, pairs: Pairs) -> Iterator[float]:
@@ -86,6 +92,67 @@ def netket(n_sites: int, pairs: Pairs) -> Iterator[float]:
         yield float(log.data["Energy"]["Mean"].real.mean())
 
 
+def netket_rbm(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
+    """A complex RBM with four filters, each shared over all the site permutations."""
+    import netket as nk
+
+    def network(group: Any) -> Any:
+        alpha = 4 * len(group) / n_sites
+        return nk.models.RBMSymm(group, alpha=alpha, param_dtype=complex, use_visible_bias=False)
+
+    return _netket_symmetric(n_sites, pairs, couplings, network)
+
+
+def netket_gcnn(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
+    """A complex group-convolutional network over the site permutations and the spin flip."""
+    import netket as nk
+
+    def network(group: Any) -> Any:
+        sizes = {"layers": 2, "features": 4}
+        return nk.models.GCNN(group, parity=1, param_dtype=complex, mode="irreps", **sizes)
+
+    return _netket_symmetric(n_sites, pairs, couplings, network)
+
+
+def _netket_symmetric(
+    n_sites: int, pairs: Pairs, couplings: list[float], network: Callable[[Any], Any]
+) -> Iterator[float]:
+    """minSR with momentum at S_z = 0; each step's energy.
+
+    Marshall's sign rule is built in where the strongest bonds are bipartite.
+    """
+    import netket as nk
+    import networkx
+
+    strongest = networkx.Graph(_strongest(pairs, couplings))
+    sides = networkx.bipartite.color(strongest) if networkx.is_bipartite(strongest) else {}
+    bonds = [(j, sides.get(a) != sides.get(b)) for j, (a, b) in zip(couplings, pairs, strict=True)]
+    kinds = sorted(set(bonds))
+    edges = [(*pair, kinds.index(bond)) for pair, bond in zip(pairs, bonds, strict=True)]
+    graph, space = nk.graph.Graph(edges=edges), nk.hilbert.Spin(0.5, n_sites, total_sz=0)
+    hamiltonian = nk.operator.Heisenberg(
+        space, graph, J=[j / 4 for j, _ in kinds], sign_rule=[across for _, across in kinds]
+    )
+    sampler = nk.sampler.MetropolisExchange(space, graph=graph, n_chains=256)
+    sizes = {"n_samples": 256, "n_discard_per_chain": 0, "chunk_size": 1024}
+    model = network(graph.automorphisms())
+    state = nk.vqs.MCState(sampler, model, **sizes, seed=0, sampler_seed=0)
+    options = {"diag_shift": 1e-3, "momentum": 0.8, "use_ntk": True, "on_the_fly": False}
+    driver = nk.driver.VMC_SR(
+        hamiltonian, nk.optimizer.Sgd(0.02), variational_state=state, **options
+    )
+    while True:
+        log = nk.logging.RuntimeLog()
+        driver.run(1, out=log, show_progress=False)
+        yield float(log.data["Energy"]["Mean"].real.mean())
+
+
+def _strongest(pairs: Pairs, couplings: list[float] | None) -> Pairs:
+    if couplings is None:
+        return pairs
+    return [pair for pair, j in zip(pairs, couplings, strict=True) if j == max(couplings)]
+
+
 def _sublattices(n_sites: int, pairs: Pairs) -> list[bool]:
     """Half of the sites up, each against its earlier neighbours where that is possible."""
     sides: list[bool] = []
@@ -98,11 +165,13 @@ def _sublattices(n_sites: int, pairs: Pairs) -> list[bool]:
 
 def main() -> None:
     request = json.load(sys.stdin)
-    peer = {"tenpy": tenpy, "tenpy_sz": tenpy_sz, "ttnopt": ttnopt, "netket": netket}
-    output = sys.stdout
+    peers = tenpy, tenpy_sz, ttnopt, netket, netket_rbm, netket_gcnn
+    peer = {one.__name__: one for one in peers}[request.pop("peer")]
+    output, began, wall = sys.stdout, time.monotonic(), request.pop("wall", False)
     with contextlib.redirect_stdout(sys.stderr):
-        for energy in peer[request["peer"]](request["n_sites"], request["pairs"]):
-            print(json.dumps([time.process_time(), energy]), file=output, flush=True)
+        for energy in peer(**request):
+            seconds = time.monotonic() - began if wall else time.process_time()
+            print(json.dumps([seconds, energy]), file=output, flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from hzlib.refine.product import classical_axes
 from hzlib.store.digests import digest
 from hzlib.store.projections import Projection
 from hzlib.store.states import RefinedState, load_state, save_state
+from hzlib.symmetry.course import course_for
 from hzlib.symmetry.estimates import is_settled
 from hzlib.symmetry.group import Symmetries, symmetries_of
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -63,7 +64,7 @@ def projected(
     clock = Clock.start(settings.seconds)
     symmetries = check_projection(system, settings)
     if symmetries is None:
-        if reason := _unsuited(system, settings):
+        if reason := _unsuited(system):
             return _noted(plain(settings.seconds, None), reason)
         symmetries = symmetries_of(system)
         if len(symmetries.permutations) == 1:
@@ -71,7 +72,7 @@ def projected(
             return _noted(plain(settings.seconds, None), reason)
 
     if checkpoint is not None:
-        checkpoint = checkpoint.with_suffix(f".{digest(settings.sector, settings.momentum)}.h5")
+        checkpoint = own_checkpoint(checkpoint, settings)
     earlier = _earlier_state(checkpoint, system, settings)
     if earlier is None:
         bound = plain(_PLAIN_SHARE * settings.seconds, None)
@@ -98,6 +99,11 @@ def projected(
     return state
 
 
+def own_checkpoint(plain: Path, settings: FinetuneSettings) -> Path:
+    """Beside the plain tree's, which every sector shares."""
+    return plain.with_suffix(f".{digest(settings.sector, settings.momentum)}.h5")
+
+
 def _searched(
     system: Hamiltonian,
     settings: FinetuneSettings,
@@ -108,11 +114,11 @@ def _searched(
     checkpoint: Path | None,
 ) -> RefinedState | None:
     """None if the plain tree wins. It always loses to a sector that the user has chosen."""
-    from hzlib.symmetry.solver import Search, affordable_course
+    from hzlib.symmetry.solver import Search
     from hzlib.symmetry.walkers import local_mesh
 
     mesh = local_mesh(blas_threads())
-    course = affordable_course(symmetries, settings, mesh)
+    course = course_for(symmetries, settings, mesh.size, mesh.devices[0].platform != "cpu")
     search = Search(symmetries, settings, _downs(system), clock, mesh, course, seed)
     to_beat = np.inf if settings.fixes_sector else (bound.energy - system.offset) / system.scale
     due = time.monotonic() + _SECONDS_BETWEEN_SAVES
@@ -153,7 +159,7 @@ def _downs(system: Hamiltonian) -> int | None:
     return None if system.sz is None else round(system.n_sites / 2 - system.sz)
 
 
-def _unsuited(system: Hamiltonian, settings: FinetuneSettings) -> str | None:
+def _unsuited(system: Hamiltonian) -> str | None:
     if system.n_sites > MOST_SITES:
         return f"projection gains too little above {MOST_SITES} sites"
     if classical_axes(system) is not None:

@@ -35,11 +35,13 @@ def summary(system: Hamiltonian, state: RefinedState) -> Result:
         "tree_energy": state.energy,
         "effective_samples": found.effective_samples,
         "group_order": len(sector.flips) * min(sector.modulus, 2),
-        "sector": sector.number,
         "warnings": [],
     }
     if abs(found.energy) > 1e-10 * system.n_sites:
         row["v_score"] = system.n_sites * found.variance / found.energy**2
+    # A subgroup numbers its sectors in another way than `sector` does.
+    if np.count_nonzero(~sector.flips) == state.site_permutations:
+        row["sector"] = sector.number
     if sector.modulus > 2:
         row["sector_spin"] = system.n_sites / 2 - sector.downs
     if found.effective_samples < _LEAST_EFFECTIVE:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
@@ -47,8 +48,15 @@ class Symmetries:
         if self.phases is None:
             return table
         translations, wanted = self.phases
-        found = table[:, places(self.permutations, translations)]
+        found = table[:, _places(self.permutations, translations)]
         return table[np.abs(found - wanted).max(axis=1) < 1e-9]
+
+    def limited(self, most: int) -> Self:
+        """The same with a subgroup of at most `most` permutations."""
+        if len(self.permutations) <= most:
+            return self
+        group = subgroup(self.permutations, most, self.permutations[:1])
+        return dataclasses.replace(self, permutations=group)
 
     def mirrored(self, downs: int) -> int | None:
         """The count that the π rotation about x makes of `downs`, if H allows that rotation."""
@@ -95,22 +103,10 @@ def allows(system: Hamiltonian, signs: Float[np.ndarray, " 3"]) -> bool:
     return all(np.abs(part).max(initial=0) <= TOLERANCE * system.scale for part in changed)
 
 
-def places(group: Permutations, elements: Permutations) -> list[int]:
+def _places(group: Permutations, elements: Permutations) -> list[int]:
     """Where each of `elements` stands in `group`."""
     index = {element.tobytes(): place for place, element in enumerate(group)}
     return [index[element.tobytes()] for element in elements]
-
-
-def restricted(sector: Sector, most: int) -> Sector:
-    """The sector on a subgroup of at most `most` elements, flips included."""
-    if len(sector.flips) <= most:
-        return sector
-    group, halves = sector.permutations[~sector.flips], 1 + int(sector.flips.any())
-    chosen = np.array(places(group, subgroup(group, max(most // halves, 1), group[:1])))
-    kept = np.concatenate([chosen + half * len(group) for half in range(halves)])
-    return Sector(
-        sector.permutations[kept], sector.flips[kept], sector.characters[kept], *sector[3:]
-    )
 
 
 def _modulus(system: Hamiltonian) -> int:

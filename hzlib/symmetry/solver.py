@@ -1,7 +1,6 @@
 """From a Hamiltonian to its optimised projected state, within a budget."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -10,13 +9,12 @@ from jax.sharding import Mesh
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.refine.budget import Clock
-from hzlib.refine.problem import is_real
-from hzlib.store.projections import Estimate, Projection, Sector
+from hzlib.store.projections import Estimate, Projection
 from hzlib.symmetry import descent
 from hzlib.symmetry.blocks import tabulated, widened
-from hzlib.symmetry.course import GPU_CORES, Course, course_for
+from hzlib.symmetry.course import Course
 from hzlib.symmetry.estimates import estimate, is_settled
-from hzlib.symmetry.group import Symmetries, restricted
+from hzlib.symmetry.group import Symmetries
 from hzlib.symmetry.start import swept_tree
 from hzlib.symmetry.trials import Trial, excited, tried
 from hzlib.symmetry.walkers import Walkers, walkers_for
@@ -27,7 +25,8 @@ _NOISE = 0.02
 # Shares of the time: for the start's sweeps, for each sector in the race, and for the last samples.
 _SWEEPING, _RACING, _SAMPLING = 0.12, 0.03, 0.1
 _MOST_IN_A_RACE = 3
-_COUNTED_BATCHES, _MOST_BATCHES = 16, 2048
+_COUNTED_SAMPLES, _MOST_SAMPLES = 2**11, 2**20
+_COMPILING = 4.0  # seconds, for the kernels in float64
 Report = Callable[[Projection, float], bool]
 """Called after each step with the state and the share of the budget that is gone. False ends it."""
 
@@ -55,7 +54,8 @@ class Search:
 
     def begin(self) -> Projection:
         """A swept tree, in the sector where its projection gets lowest."""
-        symmetries, rng, downs = self.symmetries, self.stream(0), self.downs
+        symmetries = self.symmetries.limited(self.course.permutations)
+        rng, downs = self.stream(0), self.downs
         if downs is None and symmetries.isotropic:
             downs = symmetries.system.n_sites // 2
         bond, clock = self.course.bond, self.clock.share(_SWEEPING)
@@ -98,33 +98,33 @@ class Search:
                 rest = descent.at_rest(tensors)
                 state = dataclasses.replace(state, tensors=tuple(tensors), velocity=rest)
         walkers = walkers_for(self.symmetries.system, state, self.mesh)
-        sector = self._working(state.sector)
+        # This compiles what the last samples need, while there is time to allow for it.
+        self._batch(walkers, state, self.stream(1))
         end = (1 - _SAMPLING) * (self.clock.deadline - self.clock.origin)
-        variance, lag = np.inf, 0.0
+        variance, durations = np.inf, [0.0, 0.0]
         while len(state.history) < self.steps and not is_settled(variance, walkers.n_sites):
-            if (began := self.clock.elapsed) + lag >= end:
+            began, needed = self.clock.elapsed, 3 * min(durations[-2:])
+            if _needs_double(variance, walkers.n_sites):
+                needed += _COMPILING
+            if began >= end or self.clock.left < needed:
                 break
             # A count of steps promises the same result on every run, so the time is left out.
             gone = len(state.history) / self.steps if self.steps < np.inf else began / end
-            state, latest = self._stepped(
-                walkers, sector, state, _RATE + gone * (_LAST_RATE - _RATE)
-            )
+            state, latest = self._stepped(walkers, state, _RATE + gone * (_LAST_RATE - _RATE))
             if np.isfinite(latest):
                 variance = latest if variance == np.inf else 0.8 * variance + 0.2 * latest
-            lag = min(self.clock.elapsed - began, 2 * lag + 0.1)
+            durations = [durations[-1], self.clock.elapsed - began]
             if not report(state, gone):
                 return None
         return dataclasses.replace(state, estimate=self._measured(walkers, state, variance))
 
-    def _working(self, sector: Sector) -> Sector:
-        """On a subgroup, a chosen sector could slide into a lower one with the same characters."""
-        return sector if self.settings.fixes_sector else restricted(sector, self.course.elements)
-
     def _stepped(
-        self, walkers: Walkers, sector: Sector, state: Projection, rate: float
+        self, walkers: Walkers, state: Projection, rate: float
     ) -> tuple[Projection, float]:
         samples, rng = walkers.rounded(self.course.samples), self.stream(2, len(state.history))
-        step = descent.step(walkers, sector, state.tensors, state.velocity, rate, samples, rng)
+        step = descent.step(
+            walkers, state.sector, state.tensors, state.velocity, rate, samples, rng
+        )
         history = np.vstack([state.history, (self.clock.elapsed, step.energy)])
         changes = {"tensors": tuple(step.tensors), "velocity": step.velocity, "history": history}
         return dataclasses.replace(state, **changes, estimate=None), step.variance
@@ -137,7 +137,7 @@ class Search:
         clock = self.clock.share(_RACING * len(states) if self.steps == np.inf else 0.5)
         steps, raced = 0, states
         while steps < min(self.steps // 6, 40) and not clock.expired():
-            raced = [self._stepped(walkers, one.sector, one, _RATE)[0] for one in raced]
+            raced = [self._stepped(walkers, one, _RATE)[0] for one in raced]
             steps += 1
         if steps < 4:
             return raced[0]
@@ -146,25 +146,26 @@ class Search:
 
     def _measured(self, walkers: Walkers, state: Projection, variance: float) -> Estimate:
         """Fresh samples until the time ends. Near an eigenstate, float32's rounding would show."""
-        walkers = dataclasses.replace(walkers, double=variance < 1e-4 * walkers.n_sites)
+        walkers = dataclasses.replace(walkers, double=_needs_double(variance, walkers.n_sites))
         counted = self.steps < np.inf or is_settled(variance, walkers.n_sites)
-        samples, rng = walkers.rounded(self.course.samples), self.stream(3, len(state.history))
-        batches, lag = [], 0.0
-        while len(batches) < (_COUNTED_BATCHES if counted else _MOST_BATCHES):
+        rng = self.stream(3, len(state.history))
+        batches: list[np.ndarray] = []
+        lag = 0.0
+        while len(batches) * self.course.samples < (_COUNTED_SAMPLES if counted else _MOST_SAMPLES):
             if len(batches) >= 2 and self.clock.left < lag:
                 break
-            began = time.monotonic()
-            strings = walkers.draw(state.tensors, state.sector, samples, rng)
-            terms = walkers.terms(state.tensors, state.sector, strings)
-            batches.append([part @ state.sector.characters.conj() for part in terms])
-            lag = time.monotonic() - began
+            began = self.clock.elapsed
+            batches.append(self._batch(walkers, state, rng))
+            lag = self.clock.elapsed - began
         return estimate(*np.concatenate(batches, axis=1))
 
+    def _batch(self, walkers: Walkers, state: Projection, rng: np.random.Generator) -> np.ndarray:
+        strings = walkers.draw(
+            state.tensors, state.sector, walkers.rounded(self.course.samples), rng
+        )
+        terms = walkers.terms(state.tensors, state.sector, strings)
+        return np.array(terms) @ state.sector.characters.conj()
 
-def affordable_course(symmetries: Symmetries, settings: FinetuneSettings, mesh: Mesh) -> Course:
-    system = symmetries.system
-    flips = symmetries.mirrored(system.n_sites // 2 % symmetries.modulus) is not None
-    cores = mesh.size * (1 if mesh.devices[0].platform == "cpu" else GPU_CORES)
-    elements = len(symmetries.permutations) * (1 + flips)
-    work = settings.seconds * cores
-    return course_for(system.n_sites, elements, not is_real(system), work, settings.max_bond)
+
+def _needs_double(variance: float, n_sites: int) -> bool:
+    return variance < 1e-6 * n_sites
