@@ -12,6 +12,7 @@ NAMES = (
     "report",
     "training",
     "optimizers",
+    "model",
     "refinement",
     "symmetry",
 )

@@ -12,7 +12,7 @@ from hzlib.report.table import write_summary
 from hzlib.store.results import Result, save_results
 from hzlib.systems.hamiltonian import Hamiltonian
 
-PACKAGES = ("hzlib", "jax", "jaxlib", "equinox", "optax", "numpy", "scipy", "h5py", "snakemake")
+PACKAGES = ("hzlib", "jax", "jaxlib", "optax", "numpy", "scipy", "h5py", "snakemake")
 
 
 def write_report(

@@ -2,8 +2,9 @@
 
 import dataclasses
 import logging
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,18 @@ from hzlib.refine.outcomes import BUDGETS
 from hzlib.refine.product import classical_axes
 from hzlib.store.digests import digest
 from hzlib.store.projections import Projection
-from hzlib.store.states import RefinedState, load_state, save_state
-from hzlib.symmetry.course import course_for
+from hzlib.store.states import RefinedState, Stage, load_state, save_state
+from hzlib.symmetry.course import compile_seconds, course_for
 from hzlib.symmetry.estimates import is_settled
 from hzlib.symmetry.group import Symmetries, symmetries_of
 from hzlib.systems.hamiltonian import Hamiltonian
 
 MOST_SITES = 256
 _PLAIN_SHARE = 0.08
-# By this share of the budget, the projected state must have passed the plain tree.
-_PROBATION = 0.4
+# By this share of the budget, the projected state must have passed what sweeps would reach.
+_PROBATION = 0.35
+# Sweeps with less than this to gain, for each site and in H's scale, are left to finish.
+_SMALL_GAIN = 1e-6
 _SECONDS_BETWEEN_SAVES = 10.0
 log = logging.getLogger(__name__)
 
@@ -64,7 +67,7 @@ def projected(
     clock = Clock.start(settings.seconds)
     symmetries = check_projection(system, settings)
     if symmetries is None:
-        if reason := _unsuited(system):
+        if reason := _unsuited(system, settings):
             return _noted(plain(settings.seconds, None), reason)
         symmetries = symmetries_of(system)
         if len(symmetries.permutations) == 1:
@@ -84,16 +87,22 @@ def projected(
     if bound.converged and not (settings.fixes_sector or earlier):
         return _noted(bound, "the plain tree has converged")
 
-    state = _searched(system, settings, symmetries, bound, clock, seed, checkpoint)
+    cut_short = any(BUDGETS["time"] in warning for warning in bound.warnings)
+    growing = cut_short and bound.bond_dimension < (settings.max_bond or np.inf)
+    gain = _gain_to_come(bound.stages) if growing else 0.0
+    state, reason = None, "the plain tree was close to converging"
+    if settings.fixes_sector or not 0 < gain < _SMALL_GAIN * system.n_sites * system.scale:
+        state = _searched(system, settings, symmetries, bound, gain, clock, seed, checkpoint)
+        reason = "the projected state did not get below the plain tree"
     if state is None:
         if checkpoint is not None:
             checkpoint.unlink(missing_ok=True)
         bound = dataclasses.replace(bound, projection=None, seconds=clock.elapsed)
-        if clock.left > 0 and settings.max_sweeps is None:
+        if cut_short:
             bound = dataclasses.replace(
                 plain(settings.seconds, bound), site_permutations=bound.site_permutations
             )
-        return _noted(bound, "the projected state did not get below the plain tree")
+        return _noted(bound, reason)
     if checkpoint is not None:
         save_state(checkpoint, state)
     return state
@@ -109,6 +118,7 @@ def _searched(
     settings: FinetuneSettings,
     symmetries: Symmetries,
     bound: RefinedState,
+    gain: float,
     clock: Clock,
     seed: int,
     checkpoint: Path | None,
@@ -144,7 +154,9 @@ def _searched(
                 save_state(checkpoint, holding(projection))
             due = time.monotonic() + _SECONDS_BETWEEN_SAVES
         noise = 2 * np.nanstd(energies) / np.sqrt(len(energies))
-        return gone < _PROBATION or len(energies) < 4 or recent - noise < to_beat
+        return (
+            gone < _PROBATION or len(energies) < 4 or recent - noise < to_beat - gain / system.scale
+        )
 
     try:
         found = search.optimised(bound.projection or search.begin(), report)
@@ -155,15 +167,29 @@ def _searched(
     return holding(found) if found.estimate.energy + found.estimate.error < to_beat else None
 
 
+def _gain_to_come(stages: Sequence[Stage]) -> float:
+    """What the sweeps would gain in 12 times their time, if their gains fall geometrically."""
+    if len(stages) < 3:
+        return 0.0
+    _, energies, seconds = np.array(stages).T
+    early, middle, late = np.interp(
+        np.log(seconds[-1] / [12, 3.5, 1]), np.log(seconds + 1e-9), energies
+    )
+    ratio = min((middle - late) / max(early - middle, 1e-300), 0.6)
+    return float((middle - late) * (ratio + ratio**2))
+
+
 def _downs(system: Hamiltonian) -> int | None:
     return None if system.sz is None else round(system.n_sites / 2 - system.sz)
 
 
-def _unsuited(system: Hamiltonian) -> str | None:
+def _unsuited(system: Hamiltonian, settings: FinetuneSettings) -> str | None:
     if system.n_sites > MOST_SITES:
         return f"projection gains too little above {MOST_SITES} sites"
     if classical_axes(system) is not None:
         return "the Hamiltonian is classical"
+    if settings.seconds < (least := compile_seconds(system.n_sites) + 3):
+        return f"it needs `seconds` of at least {math.ceil(least)} at this size"
     return None
 
 

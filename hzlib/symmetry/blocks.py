@@ -13,7 +13,7 @@ from jaxtyping import Bool, Inexact
 
 from hzlib.tree.state import Children, Tree, isometric, subtree_sizes
 
-LARGEST_BLOCK = 10
+LARGEST_BLOCK = 12
 Sites = tuple[int, ...]
 Tensors = Sequence[np.ndarray]
 """A table [2^sites, out] for each block, then T[left, right, out] for each node, the root last."""
@@ -74,6 +74,7 @@ def tabulated(
     """The blocks, shape and tensors of the same state. The root always stays a node."""
     tree, n_sites = isometric(tree), tree.n_sites
     sizes = subtree_sizes(tree.children)
+    tables: dict[int, tuple[Sites, np.ndarray]]
     tables = {site: ((site,), np.eye(2)) for site in range(n_sites)}
     nodes = {}
     for vertex, (left, right) in enumerate(tree.children.tolist(), n_sites):
@@ -93,7 +94,8 @@ def tabulated(
 
 def orthonormal(children: Sequence[Sequence[int]], tensors: Tensors) -> list[np.ndarray]:
     """The same state in isometries. Polar factors, unlike QR's, leave the bases where they were."""
-    result, factors = [], []
+    result: list[np.ndarray] = []
+    factors: list[np.ndarray] = []
     for vertex, tensor in enumerate(tensors):
         if (node := vertex - len(children) - 1) >= 0:
             left, right = children[node]

@@ -10,10 +10,11 @@ from jaxtyping import Inexact
 
 from hzlib.store.projections import Sector
 from hzlib.symmetry.blocks import Tensors, densities, orthonormal
+from hzlib.symmetry.kernels import Values
 from hzlib.symmetry.walkers import Walkers
 
 _MOMENTUM = 0.9
-_SHIFT = 1e-3  # of the kernel's mean diagonal
+_SHIFT = 1e-2  # of the kernel's mean diagonal
 _LEAST_WEIGHT = 1e-2
 _LONGEST_STEP = 0.1
 
@@ -46,7 +47,7 @@ def step(
     # NumPy knows that O O† is symmetric, and halves the work.
     xp = np if jax.default_backend() == "cpu" else jnp
     with jax.enable_x64(True), jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
-        direction, energy, variance = _direction(xp, *map(xp.asarray, found), velocity)
+        direction, energy, variance = _direction(xp, found, velocity)
     length = np.linalg.norm(direction)
     if not np.isfinite(length):
         return Step(tensors, np.zeros_like(velocity), np.nan, np.nan)
@@ -73,10 +74,9 @@ def _whitening(density: Inexact[np.ndarray, "out out"]) -> Inexact[np.ndarray, "
     return (vectors.conj() / np.sqrt(len(weights) * (weights + _LEAST_WEIGHT))) @ vectors.T
 
 
-def _direction(
-    xp: Any, amplitude: Any, applied: Any, rows: Any, velocity: np.ndarray
-) -> tuple[np.ndarray, float, float]:
+def _direction(xp: Any, found: Values, velocity: np.ndarray) -> tuple[np.ndarray, float, float]:
     """μv + O†(O O† + shift)⁻¹(−ε − O μv), for the centred rows O and residual ε = (H − E)Ψ."""
+    amplitude, applied, rows = map(xp.asarray, found)
     wide = xp.result_type(amplitude.dtype, xp.float64)
     norm = xp.linalg.norm(amplitude.astype(wide))
     state, applied = amplitude / norm, applied / norm

@@ -47,7 +47,7 @@ def _drawn(
 ) -> tuple[Int[Array, " count"], Float[Array, " count"]]:
     """An option for each row, and where within that option the uniform number fell."""
     options = weights.shape[1]
-    cumulative = matmul(weights, np.triu(np.ones((options, options), weights.dtype)))
+    cumulative = matmul(weights, jnp.triu(jnp.ones((options, options), weights.dtype)))
     target = (1 - uniform) * cumulative[:, -1]
     # An option of no weight is never taken, whatever the rounding.
     last = jnp.where(weights > 0, np.arange(options), 0).max(axis=1)

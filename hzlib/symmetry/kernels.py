@@ -195,7 +195,7 @@ def _between(
     exchange = couplings.exchange[..., *ends] * (rows * columns > 0)
     # Matrix products spread the signs several times as fast as a gather or a broadcast.
     spread = [
-        matmul(signs[:, np.array(sites)], np.eye(1 + len(sites), dtype=signs.dtype)[1:, places])
+        matmul(signs[:, np.array(sites)], jnp.eye(1 + len(sites), dtype=signs.dtype)[1:, places])
         for sites, places in ((first, rows), (second, columns))
     ]
     return _pair_flips(wiring, exchange, *spread).reshape(len(signs), 1 + len(first), -1)
@@ -280,7 +280,7 @@ def _rows(wiring: Wiring, images: Bool[Array, "images sites"]) -> list[Int[Array
     worth = np.zeros((images.shape[1], len(wiring.blocks)), np.float32)
     for block, sites in enumerate(wiring.blocks):
         worth[sites, block] = 1 << np.arange(len(sites))[::-1]
-    return list(matmul(images.astype(worth.dtype), worth).astype(jnp.int32).T)
+    return list(matmul(images.astype(worth.dtype), jnp.asarray(worth)).astype(jnp.int32).T)
 
 
 def _taken(table: Array, rows: Int[Array, " images"]) -> Array:

@@ -11,8 +11,8 @@ from hzlib.errors import HzlibError
 from hzlib.refine.budget import Clock
 from hzlib.store.projections import Estimate, Projection
 from hzlib.symmetry import descent
-from hzlib.symmetry.blocks import tabulated, widened
-from hzlib.symmetry.course import Course
+from hzlib.symmetry.blocks import Tensors, tabulated, widened
+from hzlib.symmetry.course import Course, compile_seconds
 from hzlib.symmetry.estimates import estimate, is_settled
 from hzlib.symmetry.group import Symmetries
 from hzlib.symmetry.start import swept_tree
@@ -23,10 +23,9 @@ STEPS_IN_A_ROUND = 30
 _RATE, _LAST_RATE = 0.05, 0.005
 _NOISE = 0.02
 # Shares of the time: for the start's sweeps, for each sector in the race, and for the last samples.
-_SWEEPING, _RACING, _SAMPLING = 0.12, 0.03, 0.1
+_SWEEPING, _RACING, _SAMPLING = 0.15, 0.02, 0.12
 _MOST_IN_A_RACE = 3
 _COUNTED_SAMPLES, _MOST_SAMPLES = 2**11, 2**20
-_COMPILING = 4.0  # seconds, for the kernels in float64
 Report = Callable[[Projection, float], bool]
 """Called after each step with the state and the share of the budget that is gone. False ends it."""
 
@@ -63,7 +62,7 @@ class Search:
         blocks, shape, swept = tabulated(tree)
         children = tuple(map(tuple, shape.tolist()))
         walkers = Walkers.of(symmetries.system, blocks, children, self.mesh)
-        starts = [widened(children, swept, bond, _NOISE, rng)]
+        starts: list[Tensors] = [widened(children, swept, bond, _NOISE, rng)]
         if self.settings.fixes_sector:
             starts += excited(walkers, starts[0], rng)
         samples = walkers.rounded(self.course.samples)
@@ -102,10 +101,11 @@ class Search:
         self._batch(walkers, state, self.stream(1))
         end = (1 - _SAMPLING) * (self.clock.deadline - self.clock.origin)
         variance, durations = np.inf, [0.0, 0.0]
+        compiling = compile_seconds(walkers.n_sites) / 2
         while len(state.history) < self.steps and not is_settled(variance, walkers.n_sites):
             began, needed = self.clock.elapsed, 3 * min(durations[-2:])
-            if _needs_double(variance, walkers.n_sites):
-                needed += _COMPILING
+            if not durations[-1] or _needs_double(variance, walkers.n_sites):
+                needed += compiling
             if began >= end or self.clock.left < needed:
                 break
             # A count of steps promises the same result on every run, so the time is left out.
@@ -126,12 +126,14 @@ class Search:
             walkers, state.sector, state.tensors, state.velocity, rate, samples, rng
         )
         history = np.vstack([state.history, (self.clock.elapsed, step.energy)])
-        changes = {"tensors": tuple(step.tensors), "velocity": step.velocity, "history": history}
-        return dataclasses.replace(state, **changes, estimate=None), step.variance
+        moved = dataclasses.replace(state, tensors=tuple(step.tensors), velocity=step.velocity)
+        return dataclasses.replace(moved, history=history, estimate=None), step.variance
 
     def _race(self, states: list[Projection]) -> Projection:
         """Each takes the same number of steps, and is judged by the later half of them."""
-        if len(states) == 1:
+        if len(states) == 1 or self.clock.left < 3 * compile_seconds(
+            self.symmetries.system.n_sites
+        ):
             return states[0]
         walkers = walkers_for(self.symmetries.system, states[0], self.mesh)
         clock = self.clock.share(_RACING * len(states) if self.steps == np.inf else 0.5)

@@ -5,20 +5,21 @@ import dataclasses
 import numpy as np
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.refine import search
-from hzlib.refine.budget import Clock, available_memory, using_threads
+from hzlib.refine.budget import Clock, available_memory, blas_threads, using_threads
 from hzlib.refine.climb import SweepClimb, Terms
 from hzlib.refine.entries import random_start
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import Problem, is_real
+from hzlib.symmetry.blocks import LARGEST_BLOCK
+from hzlib.symmetry.shapes import block_shape
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.bisection import bisection_shape
 from hzlib.tree.graph import coupling_graph
 from hzlib.tree.measurement import bit_strings
 from hzlib.tree.state import Tree, isometric
 
-_SHAPES = 4
-_SWEEPS = 16
+_SHAPES = 8
+_RACE_BOND, _RACE_SWEEPS = 16, 5
+_SWEEPS = 8
 _LEAST_SHARE = 0.05
 
 
@@ -40,15 +41,29 @@ def swept_tree(
 def _climbed(
     problem: Problem, bond: int, clock: Clock, rng: np.random.Generator
 ) -> tuple[Tree, float]:
-    settings = FinetuneSettings(max_bond=bond, max_sweeps=_SWEEPS)
-    terms, graph = Terms(settings, clock, rng, available_memory()), coupling_graph(problem.system)
+    """The shapes are compared at a small χ, in at most half of the time."""
+
+    def climbed(layout: Layout, start: Tree, bond: int, sweeps: int) -> SweepClimb:
+        settings = FinetuneSettings(max_bond=bond, max_sweeps=sweeps)
+        terms = Terms(settings, clock, rng, available_memory(), threads)
+        climb = SweepClimb("start", layout, start, terms)
+        while not climb.stopped:
+            climb.advance()
+        return climb
+
+    weights, threads, racing = (
+        coupling_graph(problem.system).toarray(),
+        blas_threads(),
+        clock.share(0.5),
+    )
     with using_threads(1):
         climbs: list[SweepClimb] = []
-        while len(climbs) < _SHAPES and not (climbs and clock.expired()):
-            shape = bisection_shape(graph, rng, lambda: None, thirds=len(climbs) % 2 == 1)
-            layout = Layout(problem, shape, np)
-            climbs.append(SweepClimb("start", layout, random_start(layout, rng), terms))
-        winner = search.race(climbs, lambda _: None)
-        while not winner.stopped:
-            winner.advance()
+        while len(climbs) < _SHAPES and not (climbs and racing.expired()):
+            largest = LARGEST_BLOCK - (2 if len(climbs) % 3 == 0 else 0)
+            layout = Layout(problem, block_shape(weights, largest, rng if climbs else None), np)
+            climbs.append(
+                climbed(layout, random_start(layout, rng), min(bond, _RACE_BOND), _RACE_SWEEPS)
+            )
+        winner = min(climbs, key=lambda climb: climb.value)
+        winner = climbed(winner.layout, winner.tree(), bond, _SWEEPS)
     return isometric(winner.tree()), winner.value

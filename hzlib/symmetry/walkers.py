@@ -54,7 +54,7 @@ class Walkers:
         exchange = np.zeros((3, 3, system.n_sites, system.n_sites))
         exchange[:, :, *system.pairs.T] = system.exchange.transpose(1, 2, 0)
         exchange += exchange.transpose(1, 0, 3, 2)
-        linked = exchange[:2, :2].any(axis=(0, 1))
+        linked = np.abs(exchange[:2, :2]).sum(axis=(0, 1)) > 0
         kinds = {"single_flips": not allows(system, ABOUT_Z), "real": is_real(system)}
         couplings: Any = Couplings._make([exchange, system.field.T])
         return cls(wired(blocks, children, linked, **kinds), couplings, mesh)
