@@ -17,7 +17,7 @@ import numpy as np
 from hzlib.config.optimizer import ELEMENTWISE, OptimizerSettings
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
-from hzlib.model.emit import emit_tree
+from hzlib.model.emit import model_states
 from hzlib.model.network import Network
 from hzlib.optim.optimizer import Optimizer
 from hzlib.optim.sharding import bytes_on_devices, device_mesh, placed, replicated
@@ -31,7 +31,6 @@ from hzlib.train.loop import as_type, training_steps
 from hzlib.train.roles import parameter_roles
 from hzlib.train.run import Run
 from hzlib.train.step import Stepper
-from hzlib.tree.expectation import tree_energy
 
 DEVICES = 8
 RIVALS, ESTIMATORS, SEEDS = ("kfac", "muon", "adamw"), ("vmc", "exact"), (0, 1)
@@ -78,11 +77,9 @@ def held_out_systems(folder: Path, seed: int) -> HeldOut:
 
 def gaps_of(network: Network, held_out: HeldOut) -> np.ndarray:
     """The relative gap of the model's own tree for each system, contracted in float64."""
-    gaps = []
-    for system, exact in held_out:
-        energy = tree_energy(system, emit_tree(network, system)).total + system.offset
-        gaps.append((energy - exact) / abs(exact))
-    return np.array(gaps)
+    systems, exact = zip(*held_out, strict=True)
+    energies = [state.energy for state in model_states(jax.device_get(network), systems)]
+    return (np.array(energies) - exact) / np.abs(exact)
 
 
 def optimizer_for(settings: OptimizerSettings) -> Optimizer:
@@ -103,6 +100,7 @@ def curve(
         router=RouterSettings(),
         sampler=SamplerSettings(),
         estimator=estimator,
+        bond_dimension=TrainSettings().bond_dimension,
         seed=seed,
         mesh=optimizer.mesh,
         probing=optimizer.settings["name"] == "kfac",

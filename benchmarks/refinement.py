@@ -23,8 +23,8 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.refine.layout import Layout
 from hzlib.refine.problem import pose
 from hzlib.refine.shapes import chain_order
-from hzlib.refine.solver import refine
 from hzlib.refine.sweep import Allowance, Sweeper
+from hzlib.stages.finetune import finetune
 from hzlib.systems.exact import lowest_energies
 from hzlib.systems.formats.native import to_native
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -102,7 +102,7 @@ def small(_: Bench) -> None:
     gaps, times = [], []
     for system in load_systems([shared("panel.jsonl"), shared("edge_cases.jsonl")]):
         began = time.process_time()
-        gaps.append(gap_of(refine(system, FinetuneSettings()).energy, system.reference.energy))
+        gaps.append(gap_of(finetune(system, FinetuneSettings()).energy, system.reference.energy))
         times.append(time.process_time() - began)
     show("panel and edge cases: largest gap", max(gaps), 1e-8)
     show("panel and edge cases: furthest below", -min(gaps), 1e-10)

@@ -64,6 +64,7 @@ def main() -> None:
     from hzlib.config.refinement import FinetuneSettings
     from hzlib.refine import budget
     from hzlib.refine.solver import refine
+    from hzlib.stages.zero_shot import contestant
     from hzlib.systems.formats.native import from_native
 
     def show(*point: float) -> None:
@@ -73,8 +74,12 @@ def main() -> None:
     budget.time = SimpleNamespace(monotonic=time.process_time)
     request = json.load(sys.stdin)
     system, settings = from_native(request["system"]), FinetuneSettings(**request["settings"])
+    # As in `hzlib solve`, the shipped model's tree is a contestant.
+    entrants = {"model": one.tree} if (one := contestant(system, settings, None)) else {}
     spent = time.process_time() + 0.02 * settings.seconds
-    state = refine(system, settings, spent=spent, report=lambda _, stage: show(stage.energy))
+    state = refine(
+        system, settings, entrants=entrants, spent=spent, report=lambda _, stage: show(stage.energy)
+    )
     show(state.energy, state.converged)
 
 

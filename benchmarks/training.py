@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +19,7 @@ import psutil
 
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
-from hzlib.model.features import padded_size
+from hzlib.model.bonds import padded_size
 from hzlib.stages.runtime import configure
 from hzlib.stages.train import train
 from hzlib.store.pool import write_pool
@@ -54,7 +55,7 @@ def count_compilations(folder: Path, job: str) -> Counter[str]:
             model=ModelSettings(),
             router=RouterSettings(),
             sampler=SamplerSettings(),
-            train=TrainSettings(steps=STEPS, checkpoint_every=20),
+            train=TrainSettings(init="random", steps=STEPS, checkpoint_every=20),
         )
     return counts
 
@@ -74,9 +75,11 @@ def compilations(folder: Path) -> None:
         )
 
 
-def default_campaign(folder: Path) -> None:
+def default_campaign(folder: Path, init: str) -> None:
+    (folder / "init.yaml").write_text(f"train: {{init: {init}}}")
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(folder / "empty cache")}
-    command = [sys.executable, "-m", "snakemake", "--quiet", "--config", f"outdir={folder}/results"]
+    command = [sys.executable, "-m", "snakemake", "--configfile", str(folder / "init.yaml")]
+    command += ["--quiet", "--config", f"outdir={folder}/results"]
     start, peak = time.monotonic(), 0
     snakemake = psutil.Popen(command, cwd=ROOT, env=environment, stderr=subprocess.DEVNULL)
     while snakemake.poll() is None:
@@ -92,13 +95,15 @@ def default_campaign(folder: Path) -> None:
     shown = ["tag", "energy", "relative_gap", "model_gap", "mc_energy", "mc_error", "seconds"]
     print(summary[shown].to_string(index=False))
     print(
-        f"default campaign: {seconds:.0f} s (target 300), {peak / 1e9:.2f} GB (target 4), "
+        f"default campaign from {init} weights: {seconds:.0f} s (target 300), "
+        f"{peak / 1e9:.2f} GB (target 4), "
         f"median in-sample gap of model_energy {summary.model_gap.median():.1%} (target 10%)"
     )
 
 
 def main() -> None:
-    for measure in (compilations, default_campaign):
+    campaigns = (partial(default_campaign, init=init) for init in ("pretrained", "random"))
+    for measure in (compilations, *campaigns):
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder))
 

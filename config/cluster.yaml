@@ -25,12 +25,13 @@ pool:
 model:
   width: 256
   layers: 6
-  bond_dimension: 16
 
 burn_in:
   steps: 64
 
 train:
+  init: random
+  bond_dimension: 16
   steps: 100000
   checkpoint_every: 500
   batch: 8

@@ -25,7 +25,7 @@ burn_in:
   steps: 16
 
 train:
-  init: random
+  init: pretrained
   steps: 400
   checkpoint_every: 100
   estimator: vmc

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hzlib.api.building import hamiltonian, hamiltonians
-    from hzlib.api.solving import prepare, solve, sweep
+    from hzlib.api.solving import prepare, prepare_all, solve, sweep
     from hzlib.api.state import State, load
     from hzlib.api.walkers import Walkers, burn_in, local_energy, local_spin, step
     from hzlib.errors import HzlibError
@@ -26,6 +26,7 @@ __all__ = [
     "local_energy",
     "local_spin",
     "prepare",
+    "prepare_all",
     "solve",
     "step",
     "sweep",
@@ -34,7 +35,7 @@ _HOMES = {
     "errors": ("HzlibError",),
     "systems.hamiltonian": ("Hamiltonian",),
     "api.building": ("hamiltonian", "hamiltonians"),
-    "api.solving": ("prepare", "solve", "sweep"),
+    "api.solving": ("prepare", "prepare_all", "solve", "sweep"),
     "api.state": ("State", "load"),
     "api.walkers": ("Walkers", "burn_in", "local_energy", "local_spin", "step"),
 }

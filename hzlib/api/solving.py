@@ -11,6 +11,7 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.stages.finetune import finetune
 from hzlib.stages.following import check_along, follow
+from hzlib.stages.zero_shot import zero_shot
 from hzlib.tree.state import Tree
 
 _DEFAULT = FinetuneSettings()
@@ -36,8 +37,9 @@ def solve(
 
     It stops once converged, or at the first budget that runs out: `seconds`, `max_bond` (the
     largest χ) or `max_sweeps`. `states` asks for that many of the lowest energies, and `sz` for
-    one sector of total S_z. The tree of `model`, a campaign's train/model.eqx, joins the race of
-    tree shapes; with `start`, there is no race and that state is refined further.
+    one sector of total S_z. The tree of the shipped model, or of `model`, a campaign's
+    train/model.eqx, joins the race of tree shapes; with `start`, there is no race and that state
+    is refined further.
 
     `symmetry` sums the tree over the Hamiltonian's symmetries, in the sector that gets lowest, or
     in the one with this `momentum` (in units of π) or this number `sector`.
@@ -89,6 +91,16 @@ def sweep(systems: Any, along: str, **options: Any) -> list[State]:
     ]
 
 
-def prepare(system: Any, model: PathLike) -> State:
-    """The state that a trained model emits for this system, with no refinement."""
-    return solve(system, model=path_of("model", model), max_sweeps=0)
+def prepare(system: Any, model: PathLike | None = None, *, max_bond: int | None = None) -> State:
+    """The state that a model, by default the shipped one, emits for this system, unrefined."""
+    return prepare_all([hamiltonian(system)], model, max_bond=max_bond)[0]
+
+
+def prepare_all(
+    systems: Any, model: PathLike | None = None, *, max_bond: int | None = None
+) -> list[State]:
+    """`prepare` for anything that `hamiltonians` takes. In batches, it is several times faster."""
+    settings = settings_of(FinetuneSettings, max_bond=max_bond, max_sweeps=0)
+    systems = hamiltonians(systems)
+    states = zero_shot(systems, settings, None if model is None else path_of("model", model))
+    return [State(system, state) for system, state in zip(systems, states, strict=True)]

@@ -64,7 +64,7 @@ def solve(
         str | None, _option("NAME", "Follow the state along this swept parameter; add fidelities.")
     ] = None,
     model: Annotated[
-        Path | None, _option("CHECKPOINT", "A model whose tree joins the race.")
+        Path | None, _option("CHECKPOINT", "A model to use in place of the shipped one.")
     ] = None,
     zero_shot: Annotated[
         bool, typer.Option("--zero-shot", help="The model's tree with no refinement.")
@@ -82,10 +82,6 @@ def solve(
     as_json: AsJson = False,
 ) -> None:
     """Find ground states."""
-    if zero_shot and model is None:
-        raise HzlibError(
-            "--zero-shot needs a model. Add --model with a campaign's train/model.eqx."
-        )
     if model is not None and not model.is_file():
         raise HzlibError(f"--model: {model} is not a file. Give a campaign's train/model.eqx.")
     refinement = _settings(

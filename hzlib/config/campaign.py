@@ -57,6 +57,15 @@ class Campaign(ReadOptions):
             )
         return self
 
+    @model_validator(mode="after")
+    def _pretrained_weights_fit(self) -> Self:
+        if self.train.init == "pretrained" and self.model != (shipped := ModelSettings()):
+            raise ValueError(
+                f"the pretrained model has `model.width` {shipped.width} and `model.layers` "
+                f"{shipped.layers}. For another architecture, set `train.init` to random"
+            )
+        return self
+
 
 if __name__ == "__main__":
     print(json.dumps(Campaign.model_json_schema(), indent=1, ensure_ascii=False))

@@ -7,19 +7,20 @@ from pydantic import Field, model_validator
 from hzlib.config.base import Section
 from hzlib.config.optimizer import OptimizerSettings
 
+_ADAPTING_SHARE = 0.05
+
 
 class ModelSettings(Section):
-    """The architecture, which a checkpoint records."""
+    """The architecture, which a checkpoint records. The defaults are the pretrained model's."""
 
     width: int = Field(64, ge=8, multiple_of=4, description="features for each site")
     layers: int = Field(2, ge=1, description="attention layers of the trunk")
-    bond_dimension: int = Field(8, ge=2, description="χ of the emitted trees")
 
 
 class RouterSettings(Section):
     """How routes are drawn and rewarded in training."""
 
-    routes: int = Field(8, ge=2, description="routes sampled for each system and step")
+    routes: int = Field(8, ge=2, description="distinct routes drawn for each system and step")
     beam: int = Field(16, ge=1, description="width of the search for the most likely route")
     temperature: float = Field(1.0, gt=0, description="divides the router's logits")
     loss_weight: float = Field(1.0, ge=0, description="weight of the router's part of the loss")
@@ -42,14 +43,23 @@ class BurnInSettings(Section):
 class TrainSettings(Section):
     """The training run."""
 
-    init: str = Field("random", description="random, or a checkpoint whose weights to start from")
+    init: str = Field("pretrained", description="pretrained, random, or a checkpoint's weights")
     steps: int = Field(400, ge=0, description="0 skips pool, burn-in and training")
     checkpoint_every: int = Field(100, ge=1, description="steps between checkpoints")
     batch: int = Field(1, ge=1, description="systems in each step")
+    bond_dimension: int = Field(8, ge=2, description="χ of the trees that training emits")
     estimator: Literal["vmc", "exact"] = Field("vmc", description="sampled or contracted energies")
     optimizer: OptimizerSettings = OptimizerSettings()
     devices: int | None = Field(None, ge=1, description="all visible ones by default")
     reuse_mcmc: str | None = Field(None, description="the burn-in folder of another campaign")
+
+    @property
+    def optimizer_for_start(self) -> OptimizerSettings:
+        """The default rates suit random weights, and would undo the pretrained model's training."""
+        rate = self.optimizer.resolved().get("learning_rate")
+        if self.init != "pretrained" or self.optimizer.learning_rate or not rate:
+            return self.optimizer
+        return self.optimizer.model_copy(update={"learning_rate": _ADAPTING_SHARE * rate})
 
     @model_validator(mode="after")
     def _lbfgs_has_a_fixed_objective(self) -> Self:

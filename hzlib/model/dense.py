@@ -1,15 +1,17 @@
-"""The network's one kind of linear layer, with taps for KFAC."""
+"""The network's one kind of linear layer. Like the whole network, it runs in NumPy and in JAX."""
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from typing import NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Float
+
+from hzlib.tree.backend import Array, namespace
 
 
-class Taps(eqx.Module):
+class Taps(NamedTuple):
     """Inert inputs of a layer whose *cotangents* are sums over its rows x and their cotangents g.
 
-    A backward pass thus delivers Kronecker factors through any vmap, scan or repeated call.
+    A backward pass thus delivers KFAC's factors through any vmap, scan or repeated call.
     Rows with g = 0, such as padding, are not counted.
     """
 
@@ -18,68 +20,49 @@ class Taps(eqx.Module):
     rows: Float[Array, ""]  # Σ 1
 
 
-class Dense(eqx.Module):
-    """y = x @ weight + bias, on the last axis."""
+class Dense(NamedTuple):
+    """y = x @ weight + bias, on the last axis: an embedding or a head."""
 
     weight: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
-    taps: Taps | None
-    hidden: bool = eqx.field(static=True)  # False for embeddings and heads
+    taps: Taps | None = None
 
-    def __init__(
-        self, inputs: int, outputs: int, *, key: PRNGKeyArray, hidden: bool = True, gain: float = 1
-    ) -> None:
-        self.weight = jax.random.normal(key, (inputs, outputs), jnp.float32) * gain / inputs**0.5
-        self.bias = jnp.zeros(outputs, jnp.float32)
-        self.taps = None
-        self.hidden = hidden
+    @classmethod
+    def random(cls, inputs: int, outputs: int, rng: np.random.Generator, gain: float = 1) -> Self:
+        weight = rng.normal(0, gain / inputs**0.5, (inputs, outputs))
+        return cls(weight.astype(np.float32), np.zeros(outputs, np.float32))
 
     def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
-        y = x @ self.weight + self.bias
-        return y if self.taps is None else _tapped(y, x, self.taps)
+        # NumPy would multiply a stack of small matrices one by one.
+        y = (x.reshape(-1, x.shape[-1]) @ self.weight + self.bias).reshape(*x.shape[:-1], -1)
+        if self.taps is None:
+            return y
+        from hzlib.model.derivatives import tapped
+
+        return tapped(y, x, self.taps)
 
     def zero_taps(self) -> Taps:
         """Taps of the right shapes for this layer."""
         inputs, outputs = self.weight.shape
         shapes = (inputs + 1, inputs + 1), (outputs, outputs), ()
-        return Taps(*(jnp.zeros(shape, jnp.float32) for shape in shapes))
+        return Taps(*(namespace(self.weight).zeros(shape, np.float32) for shape in shapes))
 
 
-@jax.custom_vjp
-def _tapped(y: Array, x: Array, taps: Taps) -> Array:
-    return y
-
-
-def _tapped_forward(y: Array, x: Array, taps: Taps) -> tuple[Array, Array]:
-    return y, x
-
-
-def _tapped_backward(x: Array, cotangent: Array) -> tuple[Array, None, Taps]:
-    return cotangent, None, _row_sums(x, cotangent)
-
-
-@jax.custom_batching.custom_vmap
-def _row_sums(x: Array, cotangent: Array) -> Taps:
-    outputs = cotangent.reshape(-1, cotangent.shape[-1]).astype(jnp.float32)
-    used = jnp.any(outputs != 0, axis=1, keepdims=True).astype(jnp.float32)
-    inputs = jnp.concatenate([x.reshape(-1, x.shape[-1]).astype(jnp.float32) * used, used], axis=1)
-    return Taps(inputs.T @ inputs, outputs.T @ outputs, used.sum())
-
-
-@_row_sums.def_vmap
-def _mapped_row_sums(size: int, mapped: list[bool], *arrays: Array) -> tuple[Taps, Taps]:
-    """Mapped calls share their taps, so only their total counts: one product, not one for each."""
-    whole = (
-        x if is_mapped else jnp.broadcast_to(x, (size, *x.shape))
-        for x, is_mapped in zip(arrays, mapped, strict=True)
-    )
-    parts = jax.tree.map(lambda x: jnp.broadcast_to(x / size, (size, *x.shape)), _row_sums(*whole))
-    return parts, jax.tree.map(lambda _: True, parts)
-
-
-_tapped.defvjp(_tapped_forward, _tapped_backward)
+class Hidden(Dense):
+    """A layer between two others, whose matrix Muon trains."""
 
 
 def normalised(x: Float[Array, "*rows width"]) -> Float[Array, "*rows width"]:
     """Rows of unit mean square."""
-    return x * jax.lax.rsqrt(jnp.mean(x**2, axis=-1, keepdims=True) + 1e-6)
+    return x * (namespace(x).vecdot(x, x)[..., None] / x.shape[-1] + 1e-6) ** -0.5
+
+
+def silu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """x / (1 + e⁻ˣ), in a form that cannot overflow."""
+    half = 0.5 * x
+    return half + half * namespace(x).tanh(half)
+
+
+def bounded(x: Float[Array, "*shape"], bound: float) -> Float[Array, "*shape"]:
+    """x where it is small, and never beyond ± bound."""
+    return bound * namespace(x).tanh(x / bound)

@@ -1,114 +1,141 @@
-"""The network's own tree for one Hamiltonian."""
+"""Zero-shot states: the network's own tree for each Hamiltonian, in NumPy, many at a time.
 
-import jax
+The beam's routes hold a contest. Each gets its tree at a small χ, and the lowest energy wins.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
-from jax.sharding import Mesh
-from jaxtyping import Array, Complex, Float, Int
+from jaxtyping import Float
 
 from hzlib.errors import HzlibError
-from hzlib.model.compilation import compiled
-from hzlib.model.conditioner import Levels
-from hzlib.model.features import Features, features_of, padded_size
+from hzlib.model.blocks import tree_energies
+from hzlib.model.bonds import Bonds, dense_bonds, listed_bonds, padded_size
 from hzlib.model.frames import classical_directions, classical_frames, spinor_rotations
 from hzlib.model.network import Network
-from hzlib.model.problem import Problem, padded_field, problem_of
-from hzlib.model.router import Route
+from hzlib.model.problem import Problem, bonds_on
+from hzlib.model.search import automorphisms, search
+from hzlib.model.unpadding import in_double, unpadded
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.state import Tree, isometric
-from hzlib.tree.terms import Terms, perfect_terms
+from hzlib.tree.backend import accelerator
+from hzlib.tree.expectation import tree_energy
+from hzlib.tree.state import Tree
 
-# Up to this size, one compiled program for all systems is worth the dense couplings.
+MOST_SITES = 2**14
+
+_CONTESTANTS, _CONTEST_BOND = 4, 8
 _DENSE_UP_TO = 64
-_WIDEST_BEAM = 16
-# A beam costs its width × N², so it narrows to keep width × N under this.
-_BEAM_BUDGET = 4096
+# Larger batches would leave the processor's cache.
+_LEAVES_AT_ONCE = 512
+_SHARDED_FROM = 2**13
 
 
-def emit_tree(network: Network, system: Hamiltonian) -> Tree:
-    """The tree on the router's most likely route, in the system's own labels and frame.
+class ModelState(NamedTuple):
+    """The winner of a system's contest, in the system's own labels, frame and units."""
 
-    A large system's sites are spread over this process's devices.
-    """
-    frames = classical_frames(system, classical_directions(system))
-    framed = system.normalised().rotated(frames)
-    size = padded_size(system.n_sites)
-    beam = max(1, min(_WIDEST_BEAM, _BEAM_BUDGET // size))
-    with jax.default_matmul_precision("highest"), jax.enable_x64(False):
-        if size <= _DENSE_UP_TO:
-            route, levels = _dense_tree(network, problem_of(framed), beam)
+    tree: Tree
+    energy: float  # contracted in float64, with the offset
+
+
+def _largest_bond(n_sites: int) -> int:
+    """A node costs χ⁶ in time and χ⁴ in memory, so beyond this sweeps are the cheaper way down."""
+    return 16 if n_sites <= 512 else 8
+
+
+def usual_bond(n_sites: int) -> int:
+    """χ unless another is asked for. Small systems do well with less than the largest."""
+    return _largest_bond(n_sites) if n_sites > 16 else _CONTEST_BOND
+
+
+def batches(systems: Sequence[Hamiltonian]) -> Iterator[list[int]]:
+    """The rows of systems that go through the network together: they share a padded size."""
+    buckets = defaultdict(list)
+    for row, system in enumerate(systems):
+        buckets[padded_size(system.n_sites)].append(row)
+    for size, rows in buckets.items():
+        step = _LEAVES_AT_ONCE // size if size <= _DENSE_UP_TO else 1
+        yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+
+def model_states(
+    network: Network, systems: Sequence[Hamiltonian], bond_dimension: int | None = None
+) -> list[ModelState]:
+    """Each system's state. The weights must be NumPy's."""
+    states: dict[int, ModelState] = {}
+    for rows in batches(systems):
+        batch = [systems[row] for row in rows]
+        first = batch[0]
+        if first.n_sites > MOST_SITES:
+            raise HzlibError(
+                f"{first.tag}: the model takes at most {MOST_SITES} sites, not {first.n_sites}. "
+                "Allow sweeps, which do without it."
+            )
+        bond = min(bond_dimension or usual_bond(first.n_sites), _largest_bond(first.n_sites))
+        if padded_size(first.n_sites) <= _DENSE_UP_TO:
+            states.update(zip(rows, _small_states(network, batch, bond), strict=True))
         else:
-            route, levels = _sparse_tree(network, framed, beam)
-    tensors = [np.asarray(level, np.complex128) for level in levels]
-    if not all(np.isfinite(level).all() for level in tensors):
-        raise HzlibError(
-            f"{system.tag}: the model's tree is not finite. Train it again with a lower "
-            "train.optimizer.learning_rate, or solve without a model."
+            states[rows[0]] = _large_state(network, first, bond)
+    return [states[row] for row in range(len(systems))]
+
+
+def _small_states(network: Network, systems: Sequence[Hamiltonian], bond: int) -> list[ModelState]:
+    bonds, rotations = _framed(dense_bonds(systems))
+    problems = Problem.of(bonds)
+    sites = network.trunk(problems.features)
+    beam = search(network.router, sites, problems, list(map(automorphisms, systems)), _CONTESTANTS)
+    owners, routes = np.nonzero(beam.distinct)[0], beam.routes[beam.distinct]
+    entrants = routes, sites[owners], problems.rows(owners)
+    levels, energies = network.tree_on(*entrants, min(bond, _CONTEST_BOND))
+    winners = np.lexsort((energies, owners))[np.searchsorted(owners, np.arange(len(systems)))]
+    levels, routes = tuple(level[winners] for level in levels), routes[winners]
+    if bond > _CONTEST_BOND:
+        levels, _ = network.tree_on(routes, sites, problems, bond)
+    levels = in_double(levels)
+    energies = tree_energies(bonds_on(bonds, routes), levels)
+    return [
+        ModelState(
+            unpadded([level[row] for level in levels], routes[row], rotations[row], system.n_sites),
+            float(energies[row]) * system.scale + system.offset,
         )
-    return _without_inert_leaves(tensors, np.asarray(route), spinor_rotations(frames))
-
-
-def _routed(
-    network: Network, features: Features, beam: int, mesh: Mesh | None = None
-) -> tuple[Route, Float[Array, "leaves width"]]:
-    sites = network.trunk(features, mesh)
-    _, route = network.router.search(
-        sites, features, samples=0, beam=beam, temperature=1.0, key=jax.random.key(0)
-    )
-    return route, sites[route]
-
-
-@compiled("beam", seldom=True)
-def _dense_tree(network: Network, problem: Problem, beam: int) -> tuple[Route, Levels]:
-    route, leaves = _routed(network, problem.features, beam)
-    return route, _conditioned(network, leaves, problem.features, problem.terms_on(route))
-
-
-def _conditioned(
-    network: Network, leaves: Float[Array, "leaves width"], features: Features, terms: Terms
-) -> Levels:
-    return network.conditioner(leaves, features.real_leaves, terms)  # type: ignore[arg-type]
-
-
-_large_route = compiled("beam", "mesh")(_routed)
-_large_levels = compiled(seldom=True)(_conditioned)
-
-
-def _sparse_tree(network: Network, framed: Hamiltonian, beam: int) -> tuple[Route, Levels]:
-    features = features_of(framed)
-    mesh = Mesh(np.array(jax.local_devices()), ("sites",))
-    route, leaves = jax.device_get(_large_route(network, features, beam, mesh))
-    pairs = np.argsort(route)[framed.pairs]
-    terms = perfect_terms(pairs, framed.exchange, padded_field(framed)[route])
-    return route, _large_levels(network, leaves, features, terms)
-
-
-def _without_inert_leaves(
-    levels: list[Complex[np.ndarray, "nodes left right out"]],
-    route: Int[np.ndarray, " leaves"],
-    rotations: Complex[np.ndarray, "sites 2 2"],
-) -> Tree:
-    """The same state as a tree over the real sites, rotated out of their frames."""
-    n_sites = len(rotations)
-    children: list[tuple[int, int]] = []
-    tensors: list[np.ndarray] = []
-    # Each subtree is a vertex (None if all inert) and a map from its padded bond to that vertex's.
-    subtrees: list[tuple[int | None, np.ndarray]] = [
-        (site, rotations[site]) if site < n_sites else (None, np.eye(1, 2))
-        for site in route.tolist()
+        for row, system in enumerate(systems)
     ]
-    for level in levels:
-        parents: list[tuple[int | None, np.ndarray]] = []
-        for padded, (left, into_left), (right, into_right) in zip(
-            level, subtrees[::2], subtrees[1::2], strict=True
-        ):
-            tensor = into_right @ np.tensordot(into_left, padded, 1)
-            if left is None or right is None:
-                parents.append((right if left is None else left, np.concatenate(tensor)))
-                continue
-            used = np.flatnonzero(tensor.any(axis=(0, 1)))
-            children.append((left, right))
-            tensors.append(tensor[:, :, used])
-            parents.append((n_sites + len(tensors) - 1, np.eye(tensor.shape[2])[used]))
-        subtrees = parents
-    shape = np.array(children, np.int64).reshape(-1, 2)
-    return isometric(Tree(shape, tuple(tensors), subtrees[0][1][:, 0].astype(complex)))
+
+
+def _large_state(network: Network, system: Hamiltonian, bond: int) -> ModelState:
+    bonds, rotations = _framed(listed_bonds(system))
+    problem = Problem.of(bonds)
+    with accelerator() as xp:
+        if xp is np or len(bonds.real) < _SHARDED_FROM:
+            sites = network.trunk(problem.features, bonds.partners)
+        else:
+            sites = sharded_trunk(network, problem)
+    beam = search(network.router, sites, problem, [automorphisms(system)], _CONTESTANTS)
+    route, *rivals = routes = beam.routes[beam.distinct]
+    if rivals:
+        heat = min(bond, _CONTEST_BOND)
+        route = min(routes, key=lambda one: network.tree_on(one, sites, problem, heat)[1])
+    levels, _ = network.tree_on(route, sites, problem, bond)
+    tree = unpadded(in_double(levels), route, rotations, system.n_sites)
+    return ModelState(tree, float(tree_energy(system, tree).total + system.offset))
+
+
+def sharded_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:
+    """The trunk's features of a system with listed bonds, its sites split over JAX's devices."""
+    import jax
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+    devices = jax.local_devices()
+    # Only a power of two divides the padded size.
+    mesh = Mesh(np.array(devices[: 1 << len(devices).bit_length() - 1]), ("sites",))
+    rows = problem.features, problem.bonds.partners
+    rows = jax.device_put(rows, NamedSharding(mesh, PartitionSpec("sites")))
+    with jax.default_matmul_precision("highest"):
+        return np.asarray(jax.jit(type(network.trunk).__call__)(network.trunk, *rows))
+
+
+def _framed(bonds: Bonds) -> tuple[Bonds, np.ndarray]:
+    """The bonds in their classical frames, and what takes each site's spinor out of its frame."""
+    frames = classical_frames(classical_directions(bonds))
+    return bonds.rotated(frames), spinor_rotations(frames)

@@ -3,118 +3,82 @@
 import numpy as np
 from jaxtyping import Complex, Float
 from scipy import sparse
-from scipy.sparse import csgraph
-from scipy.spatial.transform import Rotation
 
-from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.model.bonds import Bonds
 from hzlib.systems.spin import SPIN
-from hzlib.tree.couplings import coupling_matrix
 
 _RESTARTS = 8
-_DENSE_UP_TO = 64
-# Couplings under this, in units of the system's scale, are too weak to fix an angle.
-_NEGLIGIBLE = 1e-3
 
 
-def classical_directions(system: Hamiltonian) -> Float[np.ndarray, "sites 3"]:
+def classical_directions(bonds: Bonds) -> Float[np.ndarray, "*systems sites 3"]:
     """Unit vectors m that minimise Σ m_iᵀ J m_j / 4 + Σ h·m / 2: the best of a few restarts.
 
     Short spins first grow along the softest modes, which finds long-range order; then they align
-    with their local fields at full length. The result depends on the system alone.
+    with their local fields at full length. A system's result depends on that system alone.
     """
-    system = system.normalised()
-    n_sites = system.n_sites
-    couplings = coupling_matrix(n_sites, system.pairs, system.exchange) / 2
-    matrix = couplings.toarray() if n_sites <= _DENSE_UP_TO else couplings
-    field = system.field[:, :, None]
-    stiffness = np.linalg.norm(system.field, axis=1) + 1e-12
-    np.add.at(stiffness, system.pairs, np.linalg.norm(system.exchange, 2, axis=(1, 2))[:, None] / 2)
+    *systems, size, _ = bonds.field.shape
+    # The largest singular value of J, were its three values of equal weight or two of them zero.
+    strengths = np.sqrt((bonds.exchange**2).sum(axis=(-2, -1)))
+    stiffness = np.linalg.norm(bonds.field, axis=-1) + 0.4 * strengths.sum(axis=-1) + 1e-12
+    steps = (0.8 / stiffness)[..., None, None]
+    matrix = _matrix(bonds._replace(exchange=bonds.exchange * steps[..., None] / 2))
+    field = (bonds.field[..., None] * steps).astype(np.float32)
 
-    def exchange_field(spins: np.ndarray) -> np.ndarray:
-        return (matrix @ spins.reshape(3 * n_sites, -1)).reshape(spins.shape)
+    def pull(spins: np.ndarray) -> np.ndarray:
+        return (matrix @ spins.reshape(*systems, 3 * size, -1)).reshape(spins.shape)
 
     def lengths(spins: np.ndarray) -> np.ndarray:
-        return np.sqrt((spins**2).sum(axis=1, keepdims=True)) + 1e-300
+        return np.sqrt(np.einsum("...ar,...ar->...r", spins, spins) + 1e-30)[..., None, :]
 
-    spins = previous = 0.1 * np.random.default_rng(0).normal(size=(n_sites, 3, _RESTARTS))
+    start = 0.1 * np.random.default_rng(0).standard_normal((size, 3, _RESTARTS), np.float32)
+    spins = previous = np.broadcast_to(start, (*systems, *start.shape))
     # Order spreads by a few sites an iteration.
-    stage = int(30 + 5 * np.sqrt(n_sites))
+    stage = int(10 + 6 * np.sqrt(size))
     for iteration in range(2 * stage):
         growing = iteration < stage
-        force = -(exchange_field(spins) + field) / stiffness[:, None, None]
-        moved = spins + 0.8 * force + (0.85 if growing else 0.6) * (spins - previous)
-        if growing:
-            moved -= (1 - iteration / stage) * 0.5 * spins
+        inertia, shrink = (0.85, 0.5 * (1 - iteration / stage)) if growing else (0.6, 0.0)
+        moved = (1 + inertia - shrink) * spins - inertia * previous - pull(spins) - field
         previous = spins
         spins = moved / (np.maximum(lengths(moved), 1) if growing else lengths(moved))
         if iteration == stage:
             previous = spins
-    energies = (spins * (exchange_field(spins) / 2 + field)).sum(axis=(0, 1))
-    return spins[:, :, np.argmin(energies)]
+    energies = (spins * (pull(spins) / 2 + field) / steps).sum(axis=(-3, -2))
+    best = np.take_along_axis(spins, energies.argmin(axis=-1)[..., None, None, None], -1)[..., 0]
+    # Any direction will do for a spin that nothing acts on.
+    best = np.where(np.linalg.norm(best, axis=-1, keepdims=True) > 0.5, best, [0.0, 0.0, 1.0])
+    return best / np.linalg.norm(best, axis=-1, keepdims=True)
 
 
 def classical_frames(
-    system: Hamiltonian, directions: Float[np.ndarray, "sites 3"]
-) -> Float[np.ndarray, "sites 3 3"]:
-    """Rotations R with R_i m_i = ẑ, for `system.rotated`.
+    directions: Float[np.ndarray, "*sites 3"],
+) -> Float[np.ndarray, "*sites 3 3"]:
+    """Rotations R with R_i m_i = ẑ. The angle about ẑ is arbitrary: the model is blind to it."""
+    first = np.cross(np.eye(3)[np.argmin(np.abs(directions), axis=-1)], directions)
+    first /= np.linalg.norm(first, axis=-1, keepdims=True)
+    return np.stack([first, np.cross(directions, first), directions], axis=-2)
 
-    The angle about ẑ makes the spin-flip term of a strong bond real and negative, along a
-    spanning tree of the strongest bonds.
+
+def spinor_rotations(
+    frames: Float[np.ndarray, "*sites 3 3"],
+) -> Complex[np.ndarray, "*sites 2 2"]:
+    """U with U S_a U† = (R S)_a: it takes a spinor in the frame to the same spinor outside it.
+
+    Its columns are the states along and against the frame's z, and the frame's 2 S_x swaps them.
     """
-    helper = np.eye(3)[np.argmin(np.abs(directions), axis=1)]
-    first = np.cross(helper, directions)
-    first /= np.linalg.norm(first, axis=1, keepdims=True)
-    raising = first + 1j * np.cross(directions, first)
-    raising *= _phases(system.normalised(), raising, directions)[:, None]
-    return np.stack([raising.real, raising.imag, directions], axis=1)
+    x, z = (2 * np.tensordot(frames[..., axis, :], SPIN, 1) for axis in (0, 2))
+    projector = z + np.eye(2)
+    up = np.where(frames[..., 2, 2, None] > 0, projector[..., 0], projector[..., 1])
+    up /= np.linalg.norm(up, axis=-1, keepdims=True)
+    return np.stack([up, (x * up[..., None, :]).sum(axis=-1)], axis=-1)
 
 
-def spinor_rotations(frames: Float[np.ndarray, "sites 3 3"]) -> Complex[np.ndarray, "sites 2 2"]:
-    """U with U S_a U† = (R S)_a: it takes a spinor in the frame to the same spinor outside it."""
-    quaternions = Rotation.from_matrix(frames.transpose(0, 2, 1)).as_quat()
-    return quaternions[:, 3, None, None] * np.eye(2) - 2j * np.tensordot(
-        quaternions[:, :3], SPIN, 1
-    )
-
-
-def _phases(
-    system: Hamiltonian,
-    raising: Complex[np.ndarray, "sites 3"],
-    directions: Float[np.ndarray, "sites 3"],
-) -> Complex[np.ndarray, " sites"]:
-    """The factor e^{iφ} for each site's raising vector e_x + i e_y."""
-    first, second = system.pairs.T
-
-    def element(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        return np.einsum("ba,bac,bc->b", left[first], system.exchange, right[second])
-
-    pairing, hopping = element(raising, raising), element(raising, raising.conj())
-    tilts = np.stack([element(raising, directions), element(directions, raising)], axis=1)
-
-    # A site with no flip bond to an earlier one falls back on its own largest term.
-    anchors = np.full(system.n_sites, -_NEGLIGIBLE, complex)
-    candidates = np.concatenate([tilts, 0.1 * np.sqrt(pairing * hopping)[:, None]], axis=1)
-    owners = np.stack([first, second, first], axis=1).ravel()
-    weakest_first = np.argsort(np.abs(candidates).ravel(), kind="stable")
-    weakest_first = weakest_first[np.abs(candidates).ravel()[weakest_first] > _NEGLIGIBLE]
-    anchors[owners[weakest_first]] = candidates.ravel()[weakest_first]
-    phases = -anchors.conj() / np.abs(anchors)
-
-    flips = np.maximum(np.abs(pairing), np.abs(hopping))
-    strong = np.flatnonzero(flips > _NEGLIGIBLE)
-    shape = (system.n_sites, system.n_sites)
-    costs = sparse.csr_array((1 / flips[strong], (first[strong], second[strong])), shape=shape)
-    forest = csgraph.minimum_spanning_tree(costs)
-    keys = first * system.n_sites + second
-    _, components = csgraph.connected_components(forest, directed=False)
-    for root in np.unique(components, return_index=True)[1][np.bincount(components) > 1]:
-        order, parents = csgraph.breadth_first_order(forest, root, directed=False)
-        for site, parent in zip(order[1:].tolist(), parents[order[1:]].tolist(), strict=True):
-            bond = np.searchsorted(keys, min(site, parent) * system.n_sites + max(site, parent))
-            # Ties, as in an Ising bond across the spins, go to the pairing term.
-            if abs(pairing[bond]) > 0.9 * abs(hopping[bond]):
-                term = pairing[bond] * phases[parent]
-            else:
-                term = (hopping[bond] if site < parent else hopping[bond].conj()) / phases[parent]
-            phases[site] = -term.conj() / abs(term)
-    return phases
+def _matrix(bonds: Bonds) -> np.ndarray | sparse.csr_array:
+    """The couplings as one 3N × 3N matrix, in single precision."""
+    *systems, size, degree, _, _ = bonds.exchange.shape
+    exchange = bonds.exchange.astype(np.float32)
+    if bonds.partners is None:
+        return exchange.swapaxes(-3, -2).reshape(*systems, 3 * size, 3 * size)
+    blocks = exchange.reshape(-1, 3, 3), bonds.partners.ravel(), degree * np.arange(size + 1)
+    matrix = sparse.bsr_array(blocks, shape=(3 * size, 3 * size)).tocsr()
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,41 +1,55 @@
-"""A system as padded arrays in its classical frames."""
+"""All that the network is given of a system: its bonds in the classical frames, and more."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike, Float
+from jaxtyping import Int
 
-from hzlib.model.features import Features, features_of, padded_size
-from hzlib.model.router import Route
-from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.terms import Terms, dense_terms
+from hzlib.model.bonds import Bonds, rows_of
+from hzlib.model.features import Features, features_of
+from hzlib.model.guides import guide_routes
+from hzlib.tree.backend import Array, namespace
+
+Route = Int[Array, "*systems leaves"]
+"""The site at each leaf, inert sites included."""
 
 
 class Problem(NamedTuple):
-    """Couplings are dense, so that one compiled program serves every route of a padded size."""
+    """In single precision. With dense bonds, every shape depends only on the padded size."""
 
+    bonds: Bonds
     features: Features
-    exchange: Float[ArrayLike, "sites sites 3 3"]
-    field: Float[ArrayLike, "sites 3"]
+    guides: Int[Array, "*systems guides leaves"]
 
-    def terms_on(self, route: Route) -> Terms:
-        """The Hamiltonian with its sites in the route's order."""
-        exchange, field = jnp.asarray(self.exchange), jnp.asarray(self.field)
-        return dense_terms(exchange[route[:, None], route], field[route])
+    @classmethod
+    def of(cls, framed: Bonds) -> Self:
+        bonds = framed.astype(np.float32)
+        features = features_of(bonds)
+        return cls(bonds, features, guide_routes(bonds, features))
 
-
-def problem_of(framed: Hamiltonian) -> Problem:
-    """The arrays of a normalised system in its classical frames."""
-    size = padded_size(framed.n_sites)
-    exchange = np.zeros((size, size, 3, 3), np.float32)
-    first, second = framed.pairs.T
-    exchange[first, second] = framed.exchange
-    exchange[second, first] = framed.exchange.transpose(0, 2, 1)
-    return Problem(features_of(framed), exchange, padded_field(framed))
+    def rows(self, chosen: Int[np.ndarray, " rows"]) -> Self:
+        """Some of the systems on the leading axis."""
+        bonds = Bonds(*(array[chosen] for array in self.bonds[:3]))
+        features = Features(*(array[chosen] for array in self.features))
+        return type(self)(bonds, features, self.guides[chosen])
 
 
-def padded_field(system: Hamiltonian) -> Float[np.ndarray, "sites 3"]:
-    """The field, zero on inert sites."""
-    inert = padded_size(system.n_sites) - system.n_sites
-    return np.pad(system.field, ((0, inert), (0, 0))).astype(np.float32)
+def bonds_on(bonds: Bonds, route: Route) -> Bonds:
+    """The bonds with their sites in the route's order."""
+    partners = None if bonds.partners is None else np.argsort(route)[bonds.partners[route]]
+    exchange = _of_pairs(bonds.exchange, route, bonds)
+    return Bonds(exchange, rows_of(bonds.field, route), rows_of(bonds.real, route), partners)
+
+
+def features_on(problem: Problem, route: Route) -> Features:
+    """The features with their sites in the route's order."""
+    sites, edges, affinities, units = problem.features
+    edges, affinities = (_of_pairs(x, route, problem.bonds) for x in (edges, affinities.mT))
+    return Features(rows_of(sites, route), edges, affinities.mT, rows_of(units, route))
+
+
+def _of_pairs(values: Array, route: Route, bonds: Bonds) -> Array:
+    if bonds.partners is not None:
+        return values[route]
+    systems = [namespace(route).arange(len(route))[:, None, None]] if route.ndim > 1 else []
+    return values[*systems, route[..., :, None], route[..., None, :]]

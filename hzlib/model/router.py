@@ -1,152 +1,155 @@
-"""A pointer network that fills the leaves from left to right, giving π(route | H)."""
+"""π(route | H): choose a guide by the predicted cost of its cuts, then fill the leaves one by one.
 
-from typing import NamedTuple
+A pointer picks each leaf's site. It starts out following the guide, and learns where to leave it.
+"""
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
+from functools import cache
+from typing import NamedTuple, Self
+
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Float, Int
 
-from hzlib.model.dense import Dense
-from hzlib.model.features import AFFINITIES, Features
+from hzlib.model.bonds import of_partners, products, rows_of
+from hzlib.model.dense import Dense, Hidden, bounded, silu
+from hzlib.model.features import AFFINITIES, EDGE_FEATURES
+from hzlib.model.problem import Problem, Route
+from hzlib.tree.backend import Array, namespace
 
-Route = Int[Array, " leaves"]
-"""The site at each leaf, inert sites included."""
+POINTED_UP_TO = 32
+"""With more leaves than this, a route is its guide: one changed leaf no longer matters."""
 
-_POINTER = 16
-# The untrained router: a candidate's affinities (columns) to the sibling block, to all open blocks
-# and to the sites still unpicked (rows). It grows compact blocks and strands no site.
-_HEURISTIC = np.array([[3.0, 1.0, 3.0], [3.0, 1.0, 3.0], [-3.0, 0.0, -1.0]], np.float32)
+NEVER = -1e9
+"""The logarithm of a probability of 0."""
 
-
-class Partial(NamedTuple):
-    """A route filled up to some leaf. It holds no parameter of the network."""
-
-    picked: Bool[Array, " sites"]
-    last: Int[Array, ""]
-    # Each site's affinity to the picked sites in the open block of 2, 4, … leaves.
-    blocks: Float[Array, "levels affinities sites"]
+_POINTER = 8
+_KINDS = 4  # of a bond's weight in a cut
+_CRITIC = 32
+# The untrained pointer's gains: for the guide's site, for one that the guide placed earlier, and
+# for a site's affinities to the sibling block, to all open blocks and to the unpicked sites.
+_GAINS = np.array([9.0, 5.0, 2.0, 1.0, 2.0, 1.0, -1.0, 0.0], np.float32)
 
 
-class Router(eqx.Module):
-    """logit(j) = query · key_j + gains · (j's affinities to the open blocks)."""
+class Pointer(NamedTuple):
+    """What the router makes of the trunk's features, once for all routes."""
 
-    keys: Dense
-    context: Dense
-    heads: Dense
+    follows: Float[Array, "*systems sites sites"]  # the logit of each site after each other
+    gains: Float[Array, "*systems sites gains"]  # after each site
 
-    def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
-        keys = jax.random.split(key, 3)
-        self.keys = Dense(width, _POINTER, key=keys[0], hidden=False)
-        self.context = Dense(width + 4, width, key=keys[1])
-        self.heads = Dense(width, _POINTER + _HEURISTIC.size, key=keys[2], hidden=False, gain=0.05)
+
+class Router(NamedTuple):
+    site_keys: Dense
+    edge_keys: Dense
+    critic: Hidden
+    cost: Dense
+    pointing: Dense
+
+    @classmethod
+    def random(cls, width: int, rng: np.random.Generator) -> Self:
+        return cls(
+            Dense.random(width, 2 * _KINDS * _POINTER, rng, gain=0.3),
+            Dense.random(EDGE_FEATURES, _KINDS, rng, gain=0.3),
+            Hidden.random(_KINDS + 3, _CRITIC, rng),
+            Dense.random(_CRITIC, 1, rng, gain=0.1),
+            Dense.random(width, 2 * _POINTER + len(_GAINS), rng, gain=0.1),
+        )
+
+    def guide_logits(
+        self, sites: Float[Array, "*systems sites width"], problem: Problem
+    ) -> Float[Array, "*systems guides"]:
+        """−Σ over a guide's blocks of the weight of the block's cut × a learned factor."""
+        xp, (bonds, features, guides) = namespace(sites), problem
+        keys = self.site_keys(sites).reshape(*sites.shape[:-1], 2, _KINDS, _POINTER)
+        logits = products(*xp.moveaxis(keys, (-3, -2), (0, 1)), bonds.partners)
+        logits = xp.moveaxis(logits, 0, -1) + self.edge_keys(features.edges)
+        plain = features.affinities[..., 0, :, None] * features.units[..., None, None]
+        weights = xp.concatenate([plain, plain * xp.exp(bounded(logits, 3.0))], axis=-1)
+
+        size, leaf_of, total = sites.shape[-2], xp.argsort(guides, axis=-1), 0.0
+        real = xp.take_along_axis(bonds.real[..., None, :], guides, axis=-1)
+        apart = (leaf_of[..., None] ^ of_partners(leaf_of, bonds.partners)).swapaxes(-3, -2)
+        for level in range(1, size.bit_length() - 1):
+            leaving = ((apart >> level > 0).astype(np.float32) @ weights).swapaxes(-3, -2)
+            leaving = xp.take_along_axis(leaving, guides[..., None], axis=-2)
+            cuts = leaving.reshape(*guides.shape[:-1], -1, 1 << level, 1 + _KINDS).sum(axis=-2)
+            inside = real.reshape(*cuts.shape[:-1], -1).sum(axis=-1, keepdims=True)
+            smaller = xp.minimum(inside, inside.sum(axis=-2, keepdims=True) - inside)
+            shape = xp.concatenate([smaller % 2, xp.minimum(smaller, 4)], axis=-1)
+            inputs = [xp.log1p(cuts[..., 1:]), shape.astype(np.float32) - 1]
+            inputs += [xp.log1p(smaller.astype(np.float32))]
+            factors = self.cost(silu(self.critic(xp.concatenate(inputs, axis=-1))))
+            # The root's two blocks share one cut.
+            share = xp.tanh(smaller.astype(np.float32) ** 2 / 32) / (1 + (cuts.shape[-2] == 2))
+            total -= (2 * share * cuts[..., :1] * xp.exp(bounded(factors, 3.0))).sum(axis=(-2, -1))
+        return total
+
+    def pointer(self, sites: Float[Array, "*systems sites width"]) -> Pointer:
+        outputs = self.pointing(sites)
+        queries, keys = outputs[..., :_POINTER], outputs[..., _POINTER : 2 * _POINTER]
+        return Pointer(queries @ keys.mT, _GAINS + 2 * outputs[..., 2 * _POINTER :])
 
     def log_probability(
         self,
         sites: Float[Array, "sites width"],
-        features: Features,
+        problem: Problem,
+        guide: Int[Array, ""],
         route: Route,
         temperature: float,
     ) -> Float[Array, ""]:
-        """log π(route | H), with all its choices scored at once."""
-        leaves = jnp.arange(len(route))
-
-        def pick(partial: Partial, choice: tuple[Array, Array]) -> tuple[Partial, Partial]:
-            return _picked(partial, features, *choice), partial
-
-        _, partials = jax.lax.scan(pick, _empty(len(route)), (leaves, route))
-        keys = self.keys(sites)
-        choices = jax.vmap(
-            lambda partial, leaf: self._choices(sites, keys, features, partial, leaf, temperature)
-        )(partials, leaves)
-        return jnp.where(route[:, None] == leaves, choices, 0).sum()
-
-    def search(
-        self,
-        sites: Float[Array, "sites width"],
-        features: Features,
-        *,
-        samples: int,
-        beam: int,
-        temperature: float,
-        key: PRNGKeyArray,
-    ) -> tuple[Int[Array, "samples leaves"], Route]:
-        """Routes drawn from π, and the most likely route that a beam search finds."""
-        size, rows = len(sites), samples + beam
-        keys = self.keys(sites)
-
-        def pick(carry: tuple[Partial, Array], step: tuple[Array, Array]) -> tuple[tuple, tuple]:
-            (partials, scores), (leaf, noise) = carry, step
-            choices = jax.vmap(
-                lambda partial: self._choices(sites, keys, features, partial, leaf, temperature)
-            )(partials)
-            scores, best = jax.lax.top_k((scores[:, None] + choices[samples:]).ravel(), beam)
-            drawn = jnp.argmax(choices[:samples] + noise, axis=1)
-            parents = jnp.concatenate([jnp.arange(samples), samples + best // size])
-            chosen = jnp.concatenate([drawn, best % size]).astype(jnp.int32)
-            partials = jax.vmap(lambda partial, site: _picked(partial, features, leaf, site))(
-                jax.tree.map(lambda x: x[parents], partials), chosen
-            )
-            return (partials, scores), (parents, chosen)
-
-        start = jax.tree.map(lambda x: jnp.broadcast_to(x, (rows, *x.shape)), _empty(size))
-        scores = jnp.full(beam, -jnp.inf, jnp.float32).at[0].set(0)
-        noise = jax.random.gumbel(key, (size, samples, size), jnp.float32)
-        _, history = jax.lax.scan(pick, (start, scores), (jnp.arange(size), noise))
-        _, routes = jax.lax.scan(
-            lambda row, step: (step[0][row], step[1][row]),
-            jnp.arange(samples + 1, dtype=history[0].dtype),
-            history,
-            reverse=True,
+        """log π(guide, route | H), with all the route's picks scored at once."""
+        xp, size = namespace(sites), len(route)
+        total = log_softmax(self.guide_logits(sites, problem) / temperature)[guide]
+        if size > POINTED_UP_TO:
+            return total
+        leaves, rows = np.arange(size), (size, size)
+        leaf_of, guided = (
+            xp.broadcast_to(xp.argsort(x), rows) for x in (route, problem.guides[guide])
         )
-        return routes.T[:samples], routes.T[samples]
-
-    def _choices(
-        self,
-        sites: Float[Array, "sites width"],
-        keys: Float[Array, "sites pointer"],
-        features: Features,
-        partial: Partial,
-        leaf: Int[Array, ""],
-        temperature: float,
-    ) -> Float[Array, " sites"]:
-        """log π(site at `leaf` | the earlier leaves). An inert leaf has only one choice."""
-        # Bit ℓ of the leaf's index says that the open block of level ℓ has a finished left half.
-        bits = (leaf >> jnp.arange(len(partial.blocks))) & 1
-        depth = jnp.cumsum(bits).astype(jnp.float32)
-        weights = jnp.stack([bits * (depth == 1), bits * 0.5**depth]).astype(jnp.float32)
-        unpicked = jnp.sum(features.affinities, axis=1).T - partial.blocks[-1]
-        affinities = jnp.concatenate([jnp.tensordot(weights, partial.blocks, 1), unpicked[None]])
-
-        place = jnp.stack([leaf == 0, leaf % 2 == 0, leaf % 4 == 0, leaf % 8 == 0])
-        context = jnp.concatenate([sites[partial.last] * (leaf > 0), place.astype(jnp.float32)])
-        query, changes = jnp.split(self.heads(jax.nn.silu(self.context(context))), [_POINTER])
-        gains = 2 * changes.reshape(_HEURISTIC.shape) + _HEURISTIC
-        logits = keys @ query + jnp.tensordot(gains, affinities, 2)
-
-        free = ~partial.picked
-        spare = jnp.arange(len(sites)) == jnp.argmax(free & ~jnp.asarray(features.real_sites))
-        allowed = jnp.where(
-            jnp.asarray(features.real_leaves)[leaf], free & features.real_sites, spare
-        )
-        return jax.nn.log_softmax(jnp.where(allowed, logits / temperature, -jnp.inf))
+        last = route[np.maximum(leaves - 1, 0)] * (leaves > 0)
+        picks = pick_logs(self.pointer(sites), problem, guided, leaf_of, last, leaves, temperature)
+        return total + xp.where(route[:, None] == leaves, picks, 0).sum()
 
 
-def _empty(size: int) -> Partial:
-    blocks = jnp.zeros((size.bit_length() - 1, AFFINITIES, size), jnp.float32)
-    return Partial(jnp.zeros(size, bool), jnp.zeros((), jnp.int32), blocks)
+def pick_logs(
+    pointer: Pointer,
+    problem: Problem,
+    guided: Int[Array, "*systems rows sites"],
+    leaf_of: Int[Array, "*systems rows sites"],
+    last: Int[Array, "*systems rows"],
+    leaf: Int[np.ndarray, " rows"],
+    temperature: float,
+) -> Float[Array, "*systems rows sites"]:
+    """log π(site at `leaf` | the earlier leaves), for rows of partial routes.
+
+    `leaf_of` is each site's leaf, or any later one if it is unpicked; `guided` is its leaf in the
+    row's guide; `last` is the site before. Inert sites are alike, so only the first is offered.
+    """
+    xp, (*systems, rows, size) = namespace(pointer.follows), leaf_of.shape
+    leaf, real = leaf[:, None], problem.bonds.real[..., None, :]
+    gains = rows_of(pointer.gains, last)
+    # Each earlier site draws its partners with a weight that depends on where its own leaf lies.
+    draws = xp.asarray(_closeness(size))[leaf, leaf_of] @ gains[..., 2:].reshape(*last.shape, 3, -1)
+    draws = draws.reshape(*systems, rows, size * AFFINITIES)
+    logits = draws @ problem.features.affinities.reshape(*systems, size * AFFINITIES, size)
+
+    due = guided == leaf
+    due = xp.where(real, due, (due & ~real).any(axis=-1, keepdims=True))
+    logits += gains[..., :1] * due + gains[..., 1:2] * (guided < leaf)
+    logits += rows_of(pointer.follows, last) * (leaf > 0)
+    free = leaf_of >= leaf
+    allowed = free & (real | (xp.cumsum(free & ~real, axis=-1) == 1))
+    return log_softmax(xp.where(allowed, logits / temperature, NEVER))
 
 
-def _picked(
-    partial: Partial, features: Features, leaf: Int[Array, ""], site: Int[Array, ""]
-) -> Partial:
-    size = len(partial.picked)
-    neighbours, affinities = jnp.asarray(features.neighbours), jnp.asarray(features.affinities)
-    gained = jnp.zeros((size, AFFINITIES), jnp.float32).at[neighbours[site]].add(affinities[site])
-    still_open = (leaf + 1) % (2 << jnp.arange(len(partial.blocks))) != 0
-    return Partial(
-        partial.picked | (jnp.arange(size) == site),
-        jnp.where(jnp.asarray(features.real_leaves)[leaf], site, partial.last),
-        (partial.blocks + gained.T) * still_open[:, None, None],
-    )
+def log_softmax(logits: Float[Array, "*rows choices"]) -> Float[Array, "*rows choices"]:
+    xp = namespace(logits)
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+@cache
+def _closeness(size: int) -> Float[np.ndarray, "leaf other 3"]:
+    """Whether the other leaf is in the sibling block, how near it is, and whether it is empty."""
+    leaf, other = np.ogrid[:size, :size]
+    level, filled = np.frexp(leaf ^ other)[1], other < leaf
+    sibling = level == np.frexp(leaf & -leaf)[1]
+    return np.stack([filled & sibling, filled * 0.5**level, ~filled], axis=-1, dtype=np.float32)

@@ -1,92 +1,81 @@
-"""A transformer over sites, with attention biased by the couplings."""
+"""A transformer over sites, each of which attends to its partners."""
 
-import equinox as eqx
-import jax
-import jax.numpy as jnp
-from jax.sharding import Mesh
-from jaxtyping import Array, Float, PRNGKeyArray
+from typing import NamedTuple, Self
 
-from hzlib.model.dense import Dense, normalised
+import numpy as np
+from jaxtyping import Float
+
+from hzlib.model.bonds import Partners, gathered, products
+from hzlib.model.dense import Dense, Hidden, bounded, normalised, silu
 from hzlib.model.features import EDGE_FEATURES, SITE_FEATURES, Features
-from hzlib.model.parallel import spread
+from hzlib.tree.backend import Array, namespace
 
 _HEADS = 4
 _EDGE_WIDTH = 16
-# Sites that attend at once: memory is chunk × N × heads, not N² × heads.
-_CHUNK = 128
 
 
-class Layer(eqx.Module):
-    """Attention, then a perceptron, each added to its input."""
+class Layer(NamedTuple):
+    """Attention, then a perceptron, each added to its input.
 
-    attend: Dense
+    A partner's weight is its affinity × exp(query · key + bias(bond)), so the cost is that of
+    the bonds, and a site's features do not depend on how large the rest of the system is.
+    """
+
+    attend: Hidden
     bias: Dense
-    mix: Dense
-    widen: Dense
-    narrow: Dense
+    mix: Hidden
+    widen: Hidden
+    narrow: Hidden
 
-    def __init__(self, width: int, *, key: PRNGKeyArray) -> None:
-        keys = jax.random.split(key, 5)
-        self.attend = Dense(width, 3 * width, key=keys[0])
-        self.bias = Dense(_EDGE_WIDTH, _HEADS, key=keys[1], hidden=False)
-        self.mix = Dense(width, width, key=keys[2], gain=0.5)
-        self.widen = Dense(width, 2 * width, key=keys[3])
-        self.narrow = Dense(2 * width, width, key=keys[4], gain=0.5)
+    @classmethod
+    def random(cls, width: int, rng: np.random.Generator) -> Self:
+        return cls(
+            Hidden.random(width, 3 * width, rng),
+            Dense.random(_EDGE_WIDTH, _HEADS, rng),
+            Hidden.random(width, width, rng, gain=0.5),
+            Hidden.random(width, 2 * width, rng),
+            Hidden.random(2 * width, width, rng, gain=0.5),
+        )
 
     def __call__(
         self,
-        sites: Float[Array, "sites width"],
-        edges: Float[Array, "sites degree edge_width"],
-        features: Features,
-        mesh: Mesh | None,
-    ) -> Float[Array, "sites width"]:
-        size, width = sites.shape
-        queries, keys, values = jnp.unstack(
-            self.attend(normalised(sites)).reshape(size, 3, _HEADS, -1), axis=1
-        )
-        # A factor N keeps a partner's share of the attention whatever the system's size.
-        closeness = jnp.sum(features.affinities, axis=-1, keepdims=True)
-        bias = jnp.log1p(jnp.sum(features.real_sites) * closeness)
-        bias += jnp.tanh(closeness) * self.bias(edges)
-        rows = queries * (width / _HEADS) ** -0.5, features.neighbours, bias
-        attended = spread(_attention, (keys, values, features.real_sites), rows, mesh)
-        sites += self.mix(attended.reshape(size, width))
-        return sites + self.narrow(jax.nn.silu(self.widen(normalised(sites))))
+        sites: Float[Array, "*systems sites width"],
+        edges: Float[Array, "*systems sites degree edge_width"],
+        affinities: Float[Array, "*systems sites degree"],
+        partners: Partners,
+    ) -> Float[Array, "*systems sites width"]:
+        xp = namespace(sites)
+        parts = self.attend(normalised(sites)).reshape(*sites.shape[:-1], 3, _HEADS, -1)
+        queries, keys, values = xp.moveaxis(parts, (-3, -2), (0, 1))
+        logits = products(queries / keys.shape[-1], keys, partners)
+        weights = affinities * xp.exp(bounded(logits + xp.moveaxis(self.bias(edges), -1, 0), 4.0))
+        weights = weights / (0.25 + weights.sum(axis=-1, keepdims=True))
+        attended = xp.moveaxis(gathered(weights[..., None, :], values, partners), 0, -2)
+        sites = sites + self.mix(attended.reshape(sites.shape))
+        return sites + self.narrow(silu(self.widen(normalised(sites))))
 
 
-class Trunk(eqx.Module):
-    """A feature vector for each site, zero for inert ones. Relabelling sites permutes the rows."""
+class Trunk(NamedTuple):
+    """A feature vector for each site. Relabelling the sites permutes the rows."""
 
     embed_edge: Dense
     embed_site: Dense
     layers: tuple[Layer, ...]
 
-    def __init__(self, width: int, layers: int, *, key: PRNGKeyArray) -> None:
-        keys = jax.random.split(key, 2 + layers)
-        self.embed_edge = Dense(EDGE_FEATURES, _EDGE_WIDTH, key=keys[0], hidden=False, gain=2)
-        self.embed_site = Dense(SITE_FEATURES + _EDGE_WIDTH, width, key=keys[1], hidden=False)
-        self.layers = tuple(Layer(width, key=layer_key) for layer_key in keys[2:])
+    @classmethod
+    def random(cls, width: int, layers: int, rng: np.random.Generator) -> Self:
+        return cls(
+            Dense.random(EDGE_FEATURES, _EDGE_WIDTH, rng, gain=2),
+            Dense.random(SITE_FEATURES + _EDGE_WIDTH, width, rng),
+            tuple(Layer.random(width, rng) for _ in range(layers)),
+        )
 
-    def __call__(self, features: Features, mesh: Mesh | None = None) -> Float[Array, "sites width"]:
-        edges = jax.nn.silu(self.embed_edge(jnp.asarray(features.edges)))
-        strengths = jnp.asarray(features.affinities)[..., :1]
-        bonds = (strengths * edges).sum(axis=1) / (1 + strengths.sum(axis=1))
-        sites = self.embed_site(jnp.concatenate([features.sites, bonds], axis=1))
+    def __call__(
+        self, features: Features, partners: Partners = None
+    ) -> Float[Array, "*systems sites width"]:
+        edges, affinities = silu(self.embed_edge(features.edges)), features.affinities[..., 0, :]
+        bonds = (affinities[..., None, :] @ edges)[..., 0, :]
+        sites = self.embed_site(namespace(bonds).concatenate([features.sites, bonds], axis=-1))
         for layer in self.layers:
-            sites = layer(sites, edges, features, mesh)
-        return normalised(sites) * jnp.asarray(features.real_sites)[:, None]
-
-
-def _attention(
-    shared: tuple[Array, Array, Array], rows: tuple[Array, Array, Array]
-) -> Float[Array, "rows heads depth"]:
-    keys, values, real = shared
-
-    def attend(row: tuple[Array, Array, Array]) -> Float[Array, "heads depth"]:
-        query, neighbours, bias = row
-        logits = jnp.einsum("hd,shd->hs", query, keys).at[:, neighbours].add(bias.T)
-        return jnp.einsum("hs,shd->hd", jax.nn.softmax(jnp.where(real, logits, -1e30)), values)
-
-    if len(rows[0]) <= _CHUNK:
-        return jax.vmap(attend)(rows)
-    return jax.lax.map(attend, rows, batch_size=_CHUNK)
+            sites = layer(sites, edges, affinities, partners)
+        return normalised(sites)

@@ -77,9 +77,9 @@ def best_of(
     state: RefinedState,
     terms: Terms,
     entrants: Mapping[str, Tree],
-    tie: float = 0.0,
+    tie: float = -1e-12,
 ) -> RefinedState:
-    """`state`, unless an entrant that took no part in finding it is as low."""
+    """`state`, unless an entrant is lower, by more than −`tie` for each site in H's scale."""
     for name, tree in entrants.items():
         other = state_of(system, tree, terms, name, state.converged)
         allowed = tree.bond_dimension <= (terms.settings.max_bond or np.inf)

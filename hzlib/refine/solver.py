@@ -28,6 +28,7 @@ from hzlib.tree.graph import components, coupling_graph, spread_order
 from hzlib.tree.state import Children, Tree, balanced_shape, chain_shape
 
 _MOST_PARTS = 500
+_SMALL_BOND = 16
 _PREPARED_AT_ONCE = 200  # sites
 Report = Callable[[Callable[[], RefinedState], Stage], None]
 """Called after each round with a function that builds the best state, and with its stage."""
@@ -94,13 +95,16 @@ def _ground_state(
     # A loser may have been ahead when it dropped out, and the time may end before it is passed.
     runner_up = min(climbs, key=lambda climb: climb.value)
     layouts = [climb.layout for climb in climbs if system.n_sites <= EXACT_UP_TO]
-    raced = {climb.name for climb in climbs}
+    raced = {climb.name for climb in climbs if climb.given}
     del climbs
     champion, confirmed = search.finish(winner, tell, layouts)
     if runner_up.value < champion.value - GOAL * champion.magnitude:
         runner_up.stopped, runner_up.error = champion.stopped, np.inf
         champion = runner_up
-    late = {name: tree for name, tree in entrants.items() if name not in raced}
+    # An entrant need not lie in the sector.
+    late = {
+        name: tree for name, tree in entrants.items() if name not in raced and system.sz is None
+    }
     return best_of(system, state_from(champion, confirmed), terms, late)
 
 
@@ -118,7 +122,11 @@ def _contestants(
     if not keep_shape:
         own = candidate_shapes(problem.system, terms.settings.max_bond, terms.rng, check_time)
         layouts = {name: Layout(problem, one, terms.xp, check_time) for name, one in own.items()}
-    for name, tree in entrants.items():
+    # In a long run an entrant's head start soon counts for nothing. Only its shape may then be of
+    # use, where ours is a bisection too, and its complex tensors would slow a real problem down.
+    settings = terms.settings
+    short = keep_shape or settings.max_sweeps or (settings.max_bond or np.inf) <= _SMALL_BOND
+    for name, tree in entrants.items() if short or "halves" in layouts else ():
         if large and layouts:
             # A route with heavy cuts must not use up the time of the shapes that are ready.
             with suppress(OutOfTime):
@@ -131,7 +139,7 @@ def _contestants(
     climbs = []
     for name, layout in layouts.items():
         check_time()
-        if name in entrants:
+        if name in entrants and (short or not problem.real):
             with suppress(OutsideSector):
                 climbs.append(climb_of(name, layout, entrants[name], terms))
                 continue
@@ -193,7 +201,7 @@ def _classical(
         tree = product_tree(children, vectors)
         state = state_of(system, tree, terms, "product", converged, energy * system.scale)
         report(partial(best_of, system, state, terms, entrants), state.stages[-1])
-    return best_of(system, state, terms, entrants, tie=1e-13 if keep_shape else 0.0)
+    return best_of(system, state, terms, entrants, tie=1e-13 if keep_shape else -1e-12)
 
 
 def _part_by_part(

@@ -61,6 +61,8 @@ def finetune_batch(plan: Plan, part: str, spread: Spread) -> None:
             stages = files.stages / f"{start}.h5"
             tasks.append(Task(row, system, campaign, files.model, output, stages, neighbour))
             neighbour = system, output
+    if campaign.finetune.max_sweeps == 0:
+        _emit_in_batches(tasks, spread)
     _write_batch(files.batch("finetune", part), _work("finetune", _finetune, tasks, spread))
 
 
@@ -149,6 +151,24 @@ def _work(
         )
         for task in tasks
     ]
+
+
+def _emit_in_batches(tasks: list[Task], spread: Spread) -> None:
+    """A batch that fails is left to `_work`, which tries its systems one by one and says why."""
+    from hzlib.model.emit import batches
+
+    pending = list({task.output: task for task in tasks if not task.output.exists()}.values())
+    groups = [[pending[row] for row in rows] for rows in batches([task.system for task in pending])]
+    for _ in with_bar(spread(_emit, groups), "zero-shot", len(groups)):
+        pass
+
+
+def _emit(tasks: list[Task]) -> None:
+    from hzlib.stages.zero_shot import zero_shot
+
+    states = zero_shot([task.system for task in tasks], tasks[0].campaign.finetune, tasks[0].source)
+    for task, state in zip(tasks, states, strict=True):
+        save_state(task.output, state)
 
 
 def _finetune(task: Task) -> None:

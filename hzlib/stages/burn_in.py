@@ -30,11 +30,19 @@ def burn_in(
     sampler: SamplerSettings,
     burn_in: BurnInSettings,
     init: str,
+    bond_dimension: int,
 ) -> None:
     """Write one file of walkers for each shard. A system's walkers depend on no other system."""
     mesh = device_mesh(jax.local_devices())
     network = placed(starting_model(model, init, seed), replicated(mesh))
-    stepper = Stepper(router=router, sampler=sampler, estimator="vmc", seed=seed, mesh=mesh)
+    stepper = Stepper(
+        router=router,
+        sampler=sampler,
+        estimator="vmc",
+        bond_dimension=bond_dimension,
+        seed=seed,
+        mesh=mesh,
+    )
     for shard, path in zip(shards, out, strict=True):
         systems = read_shard(shard)
         burnt = ((one, stepper.burn_in(network, _as_stored(one), burn_in.steps)) for one in systems)

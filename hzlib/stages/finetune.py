@@ -11,9 +11,9 @@ from hzlib.errors import HzlibError
 from hzlib.refine.levels import check_request
 from hzlib.refine.solver import refine
 from hzlib.stages.projection import projected
+from hzlib.stages.zero_shot import contestant, zero_shot
 from hzlib.store.states import RefinedState, Stage, load_state, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.expectation import tree_energy
 from hzlib.tree.state import Tree
 
 # Runs shorter than this, in seconds, show no progress and save no stage before their end.
@@ -32,8 +32,9 @@ def finetune(
 ) -> RefinedState:
     """The best state that the budgets allow.
 
-    The tree of `model` is a contestant, or with `max_sweeps` = 0 the result. A run goes on from
-    the state in `checkpoint` if there is one, and else from `start`, on that state's shape.
+    The tree of `model`, by default the shipped one, is a contestant, or with `max_sweeps` = 0 the
+    result. A run goes on from the state in `checkpoint` if there is one, and else from `start`, on
+    that state's shape.
     """
     system = system.in_sector(settings.sz)
     if settings.symmetry:
@@ -52,6 +53,8 @@ def finetune(
         raise HzlibError(
             f"{system.tag}: the start has {start.n_sites} sites and the system {system.n_sites}."
         )
+    if settings.max_sweeps == 0 and (model or start is None):
+        return zero_shot([system], settings, model)[0]
     earlier = _earlier_state(checkpoint, system, settings)
     return _refined(system, settings, seed, model, checkpoint, start, earlier)
 
@@ -66,11 +69,11 @@ def _refined(
     earlier: RefinedState | None,
 ) -> RefinedState:
     entrants, model_energy = {}, earlier.model_energy if earlier else None
-    if model is not None and model_energy is None:
-        entrants["model"] = _model_tree(model, system)
-        model_energy = float(tree_energy(system, entrants["model"]).total + system.offset)
-    if model_energy is not None and entrants and settings.max_sweeps == 0:
-        return _zero_shot(system, settings, entrants["model"], model_energy)
+    began = time.monotonic()
+    if model_energy is None and (emitted := contestant(system, settings, model)):
+        entrants["model"], model_energy = emitted
+    # A large system's model may take longer than a short budget, which must leave time to sweep.
+    spent = min(time.monotonic() - began, 0.2 * settings.seconds)
     if earlier is not None:
         if earlier.converged or earlier.seconds >= settings.seconds:
             return dataclasses.replace(earlier, model_energy=model_energy)
@@ -102,7 +105,7 @@ def _refined(
         seed=seed,
         entrants=entrants,
         keep_shape=earlier is not None or start is not None,
-        spent=earlier.seconds if earlier else 0.0,
+        spent=earlier.seconds if earlier else spent,
         report=report,
     )
     state = completed(state)
@@ -130,24 +133,3 @@ def _earlier_state(
     if max(len(state.energies), 1) != settings.states:
         return dataclasses.replace(state, converged=False, seconds=0.0)
     return state
-
-
-def _model_tree(model: Path, system: Hamiltonian) -> Tree:
-    from hzlib.model.emit import emit_tree
-    from hzlib.store.models import load_model
-
-    return emit_tree(load_model(model), system)
-
-
-def _zero_shot(
-    system: Hamiltonian, settings: FinetuneSettings, tree: Tree, energy: float
-) -> RefinedState:
-    if system.sz is not None or settings.states > 1:
-        raise HzlibError(
-            f"{system.tag}: the model's own tree is one state, of no particular S_z. "
-            "Leave out sz and states, or allow sweeps."
-        )
-    stages = (Stage(tree.bond_dimension, energy, 0.0),)
-    return RefinedState(
-        tree, energy, system.fingerprint, stages, energy, method=settings.method, shape="model"
-    )

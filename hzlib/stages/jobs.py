@@ -86,6 +86,7 @@ def burn_in(job: Job) -> None:
             [files.pool / name for name in pending],
             [files.burn_in / name for name in pending],
             init=campaign.train.init,
+            bond_dimension=campaign.train.bond_dimension,
             **_sections(plan, "seed", "model", "router", "sampler", "burn_in"),
         )
     write_record(files.batch("burn_in", job.part), "burn-in batch", 1, {"shards": keys})

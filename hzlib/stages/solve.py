@@ -9,6 +9,7 @@ from pathlib import Path
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
+from hzlib.model.emit import batches
 from hzlib.progress import counted, heartbeat
 from hzlib.refine.levels import check_request
 from hzlib.stages import runtime
@@ -17,6 +18,7 @@ from hzlib.stages.finetune import finetune
 from hzlib.stages.following import check_along, follow, lines, with_columns
 from hzlib.stages.projection import check_projection
 from hzlib.stages.workers import Failure, in_workers
+from hzlib.stages.zero_shot import check_zero_shot, zero_shot
 from hzlib.store.digests import digest, file_digest
 from hzlib.store.results import Result, failure
 from hzlib.store.states import RefinedState
@@ -55,12 +57,18 @@ class Request:
     states: Path | None = None
 
     def __call__(self, line: Sequence[Hamiltonian]) -> list[Result]:
-        """The results of one system, or of the points of a sweep that follow each other."""
+        """The results of one system, of a sweep's points that follow each other, or of a batch."""
         results = {}
+        if self.refinement.max_sweeps == 0:
+            emitted = zero_shot(line, self.refinement, self.model)
 
         def solved(row: int, start: Tree | None) -> Tree:
             with heartbeat(line[row].tag):
-                state, results[row] = self._solve(line[row], start)
+                if self.refinement.max_sweeps == 0:
+                    state = emitted[row]
+                    results[row] = evaluate(line[row], state, self.evaluation, seed=self.seed)
+                else:
+                    state, results[row] = self._solve(line[row], start)
             return state.tree
 
         columns = follow(line, self.refinement.along, solved)
@@ -85,12 +93,15 @@ def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Resu
     for system in systems:
         check_request(system.in_sector(request.refinement.sz), request.refinement)
         check_projection(system.in_sector(request.refinement.sz), request.refinement)
+        check_zero_shot(system.in_sector(request.refinement.sz), request.refinement)
         check_sites(system, request.evaluation)
     check_along(systems, request.refinement.along)
     if len(systems) == 1:
         yield from request(systems)
         return
     groups = [sorted(line) for line in lines(systems, request.refinement.along)]
+    if request.refinement.max_sweeps == 0 and request.refinement.along is None:
+        groups = list(batches(systems))
     outcomes = _outcomes([[systems[row] for row in group] for group in groups], request)
     finished: dict[int, Result] = {}
     printed = 0

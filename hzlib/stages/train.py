@@ -21,6 +21,7 @@ from hzlib.store.metrics import COLUMNS, write_metrics
 from hzlib.store.models import save_model, starting_model
 from hzlib.store.pool_reader import Draw, PoolReader
 from hzlib.store.team import Team
+from hzlib.train.comparison import energy_change
 from hzlib.train.devices import start_devices
 from hzlib.train.interrupts import EXIT_STATUS, Abandoned, Termination
 from hzlib.train.loop import Report, as_type, training_steps
@@ -70,14 +71,15 @@ def train(
         router=router,
         sampler=sampler,
         estimator=train.estimator,
+        bond_dimension=train.bond_dimension,
         seed=seed,
         mesh=mesh,
         probing=name == "kfac",
         fixed_routes=name == "lbfgs",
     )
     dtype = train.optimizer.parameter_type
-    shapes = jax.eval_shape(lambda: as_type(Network(model, key=jax.random.key(0)), dtype))
-    optimizer = Optimizer(train.optimizer, shapes, parameter_roles(shapes), mesh)
+    shapes = jax.eval_shape(lambda: as_type(Network.random(model, 0), dtype))
+    optimizer = Optimizer(train.optimizer_for_start, shapes, parameter_roles(shapes), mesh)
     burnt_in = Path(train.reuse_mcmc) if train.reuse_mcmc else burn_in
 
     def unvisited(draw: Draw) -> Parked | None:
@@ -95,7 +97,7 @@ def train(
             "router": router.model_dump(),
             "sampler": sampler.model_dump(),
             "pool": {"systems": len(reader), "digest": reader.digest},
-            "train": train.model_dump(include={"batch", "estimator"})
+            "train": train.model_dump(include={"batch", "bond_dimension", "estimator"})
             | {"optimizer": optimizer.record()},
         }
         run = Run(state, team, identity, train.steps)
@@ -115,7 +117,16 @@ def train(
             )
         reports = training_steps(current, stepper, optimizer, source)
         current = _follow(reports, current, run, termination, train)
-        team.first(lambda: save_model(current.network, model_out))
+
+        def finish() -> None:
+            network = jax.device_get(as_type(current.network, "float32"))
+            if train.init == "pretrained":
+                network = _unless_worse(
+                    network, starting_model(model, train.init, seed), reader, run
+                )
+            save_model(network, model_out)
+
+        team.first(finish)
 
 
 def _follow(
@@ -159,6 +170,21 @@ def _follow(
     if run.team.rank == 0:
         log.info("Trained for %.1f s; checkpoints took %.2f s", state.walltime, run.saving_seconds)
     return state
+
+
+def _unless_worse(adapted: Network, shipped: Network, reader: PoolReader, run: Run) -> Network:
+    """The adapted weights if they are better on the pool, and else the shipped ones."""
+    systems, change = energy_change(shipped, adapted, reader)
+    verdict = "On %d systems of the pool, training changed the model's energy by %+.3f%%."
+    if change <= 0:
+        log.info(verdict, systems, 100 * change)
+        return adapted
+    log.warning(
+        f"{verdict} So train/model.eqx keeps the pretrained weights; the adapted ones are in %s. "
+        "More steps, or `train.estimator: exact`, may do better.",
+        *(systems, 100 * change, run.saved_model),
+    )
+    return shipped
 
 
 def _warn_of_odd_settings(train: TrainSettings) -> None:

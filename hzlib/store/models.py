@@ -1,21 +1,22 @@
-"""The model file: a line of JSON that records the architecture, then Equinox's arrays."""
+"""The model file: a line of JSON with the architecture, then each array as NumPy saves it."""
 
 import hashlib
 import io
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-import equinox as eqx
-import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
 from pydantic import ValidationError
 
 from hzlib.config.training import ModelSettings
 from hzlib.errors import HzlibError
-from hzlib.model.compilation import compiled
 from hzlib.model.network import Network
 from hzlib.store.atomic import written_aside
+
+PRETRAINED = Path(__file__).parents[1] / "model" / "pretrained.eqx"
+"""The weights that config/pretrain.yaml trains."""
 
 _FORMAT = "hzlib-model"
 _VERSION = 1
@@ -25,7 +26,7 @@ _LONGEST_HEADER = 1 << 16
 def save_model(network: Network, path: Path) -> None:
     """Write the network in float32. Equal weights give equal bytes."""
     arrays = io.BytesIO()
-    eqx.tree_serialise_leaves(arrays, jax.tree.map(lambda x: np.asarray(x, np.float32), network))
+    _mapped(lambda array: np.save(arrays, np.asarray(array, np.float32, order="C")), network)
     header = {
         "format": _FORMAT,
         "version": _VERSION,
@@ -37,7 +38,7 @@ def save_model(network: Network, path: Path) -> None:
 
 
 def load_model(path: Path) -> Network:
-    """Read a network; it needs no template. A checkpoint's folder stands for its model."""
+    """Read a network into NumPy's arrays. A checkpoint's folder stands for its model."""
     path = Path(path, "model.eqx") if Path(path).is_dir() else Path(path)
     remedy = "Give the train/model.eqx of a campaign."
     try:
@@ -51,30 +52,46 @@ def load_model(path: Path) -> Network:
                     f"({_VERSION}). Upgrade hzlib."
                 )
             settings, checksum = ModelSettings(**header["architecture"]), header["sha256"]
-            arrays = file.read()
+            stored = file.read()
     except OSError as error:
         raise HzlibError(f"{path}: cannot read the model ({error.strerror}). {remedy}") from error
     except (ValueError, KeyError, TypeError, ValidationError) as error:
         raise HzlibError(f"{path}: this is not an hzlib model. {remedy}") from error
-    if hashlib.sha256(arrays).hexdigest() != checksum:
+    if hashlib.sha256(stored).hexdigest() != checksum:
         raise HzlibError(f"{path}: the weights fail their checksum. Copy or train the model again.")
-    template = jax.eval_shape(lambda: Network(settings, key=jax.random.key(0)))
+    arrays, misfit = (
+        io.BytesIO(stored),
+        f"{path}: the weights do not fit the architecture. {remedy}",
+    )
+
+    def read(template: np.ndarray) -> np.ndarray:
+        array = np.load(arrays)
+        if (array.shape, array.dtype) != (template.shape, template.dtype):
+            raise HzlibError(misfit)
+        if not np.isfinite(array).all():
+            raise HzlibError(
+                f"{path}: some weights are not finite. Train the model again with a lower "
+                "train.optimizer.learning_rate."
+            )
+        return array
+
     try:
-        return eqx.tree_deserialise_leaves(io.BytesIO(arrays), template)
-    except (RuntimeError, ValueError, EOFError) as error:
-        raise HzlibError(f"{path}: the weights do not fit the architecture. {remedy}") from error
+        # The template takes as much memory as the weights that it expects.
+        if settings.layers * settings.width**2 > len(stored):
+            raise HzlibError(misfit)
+        network = _mapped(read, Network.random(settings, 0))
+    except (ValueError, EOFError) as error:
+        raise HzlibError(misfit) from error
+    if arrays.read(1):
+        raise HzlibError(misfit)
+    return network
 
 
 def starting_model(settings: ModelSettings, init: str, seed: int) -> Network:
-    """The network that `train.init` asks for: random weights, or those of a model file."""
+    """The network that `train.init` asks for: random weights, the shipped ones, or a file's."""
     if init == "random":
-        return _random_network(settings, jax.random.key(seed))
-    if init == "pretrained":
-        raise HzlibError(
-            "train.init: this version of hzlib ships no pretrained model. "
-            "Use random, or the path of a model.eqx."
-        )
-    network = load_model(Path(init))
+        return Network.random(settings, seed)
+    network = load_model(PRETRAINED if init == "pretrained" else Path(init))
     changed = [
         f"model.{name} is {value} there but {getattr(settings, name)} here"
         for name, value in network.settings
@@ -83,12 +100,14 @@ def starting_model(settings: ModelSettings, init: str, seed: int) -> Network:
     if changed:
         raise HzlibError(
             f"train.init: {init} has another architecture: {'; '.join(changed)}. "
-            "Set those keys to the file's values."
+            "Set those keys to its values, or set train.init to random."
         )
     return network
 
 
-# One compilation, in place of one for each layer's shape.
-@compiled("settings", seldom=True)
-def _random_network(settings: ModelSettings, key: PRNGKeyArray) -> Network:
-    return Network(settings, key=key)
+def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`jax.tree.map` for nested tuples, without the second that it takes to import JAX."""
+    if not isinstance(tree, tuple):
+        return None if tree is None else function(tree)
+    children = [_mapped(function, child) for child in tree]
+    return type(tree)(*children) if hasattr(tree, "_fields") else tuple(children)

@@ -28,11 +28,17 @@ from hzlib.systems.hamiltonian import Hamiltonian
 
 
 def generated_system(generator: Generator, number: int) -> Hamiltonian:
-    """System `number` of an endless list. The families take turns, and sizes are uniform."""
+    """System `number` of an endless list. The families take turns.
+
+    Sizes are uniform in log(N + 4): many small systems, which are cheap, but few trivial ones.
+    """
     families = generator.families or tuple(FAMILIES)
     family = families[number % len(families)]
     rng = np.random.default_rng([generator.seed, number])
-    n_sites = int(rng.integers(generator.min_sites, generator.max_sites, endpoint=True))
+    bounds = np.log([generator.min_sites + 4, generator.max_sites + 5])
+    n_sites = int(
+        np.clip(np.exp(rng.uniform(*bounds)) - 4, generator.min_sites, generator.max_sites)
+    )
     return dataclasses.replace(draw_system(family, n_sites, rng), tag=f"{family}-{number}")
 
 

@@ -84,7 +84,7 @@ class PoolReader:
         self._cache.clear()
 
     def batch(self, step: int) -> list[Draw]:
-        return [self._draw(step * self._batch + offset) for offset in range(self._batch)]
+        return [self.draw(step * self._batch + offset) for offset in range(self._batch)]
 
     def _included_share(self) -> Fraction:
         asked = Fraction(self._manifest.include_share).limit_denominator(1000)
@@ -95,7 +95,7 @@ class PoolReader:
             return asked or Fraction(1, 2)
         return max(asked, Fraction(self._included, len(self)))
 
-    def _draw(self, position: int) -> Draw:
+    def draw(self, position: int) -> Draw:
         included_before = int(position * self._share)
         number = position - included_before
         shard = self._manifest.included

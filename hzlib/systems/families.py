@@ -197,6 +197,25 @@ def _dense_glass(n: int, rng: Generator) -> Terms:
     return [_bonds(pairs, strength, _ISING)], rng.uniform(0, 1.5) * _X
 
 
+def _xxz_lattice(n: int, rng: Generator) -> Terms:
+    """Nearest neighbours on a planar lattice: Heisenberg or XXZ, sometimes in a field."""
+    name = str(rng.choice(["square", "square", "triangular", "honeycomb"]))
+    pairs = _patch(name, n, rng)(LATTICES[name].nearest)
+    form = _xxz(1 if rng.random() < 0.5 else rng.uniform(-1, 2))
+    return [_bonds(pairs, 1, form)], rng.uniform(0, 2) * (rng.random() < 0.3) * _Z
+
+
+def _random_graph(n: int, rng: Generator) -> Terms:
+    """A random tree with further random bonds: XYZ or Heisenberg, some of them ferromagnetic."""
+    sites = np.arange(1, n)
+    loops = _complete(n)[rng.random(n * (n - 1) // 2) < rng.uniform(0, 3) / n]
+    pairs = np.concatenate([np.stack([rng.integers(sites), sites], axis=1), loops])
+    signs = np.where(rng.random(len(pairs)) < rng.uniform(-0.3, 0.5), -1, 1)
+    form = np.diag(1 + rng.uniform(-1, 1, 3) * (rng.random() < 0.5))
+    field = rng.normal(0, 0.3, (n, 3)) * (rng.random() < 0.3)
+    return [_bonds(pairs, signs * rng.lognormal(0, rng.uniform(0, 0.7), len(pairs)), form)], field
+
+
 FAMILIES: dict[str, Callable[[int, Generator], Terms]] = {
     "xxz_chain": _xxz_chain,
     "j1j2_chain": _j1j2_chain,
@@ -217,5 +236,7 @@ FAMILIES: dict[str, Callable[[int, Generator], Terms]] = {
     "kitaev": _kitaev,
     "kagome": _kagome,
     "dense_glass": _dense_glass,
+    "xxz_lattice": _xxz_lattice,
+    "random_graph": _random_graph,
 }
 PANEL_FAMILIES = tuple(FAMILIES)[:12]

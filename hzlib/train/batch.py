@@ -4,20 +4,23 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Complex, Float
 
 from hzlib.errors import HzlibError
-from hzlib.model.features import padded_size
+from hzlib.model.bonds import dense_bonds, padded_size
 from hzlib.model.frames import classical_directions, classical_frames, spinor_rotations
-from hzlib.model.problem import Problem, problem_of
+from hzlib.model.problem import Problem
+from hzlib.model.search import automorphisms
 from hzlib.store.pool_reader import Draw
+from hzlib.systems.automorphisms import Permutations
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # Training holds each route's couplings densely.
 _MOST_SITES = 512
 _REMEMBERED = 1024
-_directions: OrderedDict[str, np.ndarray] = OrderedDict()
+_known: OrderedDict[str, tuple[np.ndarray, Permutations]] = OrderedDict()
 
 
 class Prepared(NamedTuple):
@@ -25,6 +28,7 @@ class Prepared(NamedTuple):
 
     draw: Draw
     problem: Problem
+    automorphisms: Permutations  # in the problem's labels
     # Takes the spinor of the problem's site k to that of site draw.order[k] in the pool's frame.
     to_pool: Complex[np.ndarray, "sites 2 2"]
 
@@ -40,12 +44,17 @@ def prepared(draw: Draw) -> Prepared:
             f"{draw.system.tag}: training takes at most {_MOST_SITES} sites, not "
             f"{draw.system.n_sites}. Take it out of the pool; `systems` can still solve it."
         )
-    augmented = draw.augmented
-    rotations = draw.rotations[draw.order]
-    directions = np.einsum("iab,ib->ia", rotations, _remembered_directions(draw.system)[draw.order])
-    frames = classical_frames(augmented, directions)
-    problem = problem_of(augmented.normalised().rotated(frames))
-    return Prepared(draw, problem, spinor_rotations(frames @ rotations))
+    directions, group = _remembered(draw.system)
+    n_sites, rotations = draw.system.n_sites, draw.rotations[draw.order]
+    frames = np.tile(np.eye(3), (padded_size(n_sites), 1, 1))
+    frames[:n_sites] = classical_frames(np.vecdot(rotations, directions[draw.order, None]))
+    problem = Problem.of(dense_bonds([draw.augmented]).rotated(frames[None]))
+    return Prepared(
+        draw,
+        jax.tree.map(lambda array: array[0], problem),
+        np.argsort(draw.order)[group[:, draw.order]],
+        spinor_rotations(frames[:n_sites] @ rotations),
+    )
 
 
 def groups(draws: Sequence[Draw], size: int) -> Iterator[list[int]]:
@@ -58,10 +67,11 @@ def groups(draws: Sequence[Draw], size: int) -> Iterator[list[int]]:
             yield positions[start : start + size]
 
 
-def _remembered_directions(system: Hamiltonian) -> Float[np.ndarray, "sites 3"]:
+def _remembered(system: Hamiltonian) -> tuple[Float[np.ndarray, "sites 3"], Permutations]:
+    """The classical directions and the automorphisms, in the pool's own labels and frame."""
     key = system.fingerprint
-    directions = _directions.pop(key) if key in _directions else classical_directions(system)
-    _directions[key] = directions
-    if len(_directions) > _REMEMBERED:
-        _directions.popitem(last=False)
-    return directions
+    found = _known.pop(key, None)
+    _known[key] = found or (classical_directions(dense_bonds([system]))[0], automorphisms(system))
+    if len(_known) > _REMEMBERED:
+        _known.popitem(last=False)
+    return _known[key]

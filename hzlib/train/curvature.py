@@ -6,8 +6,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
-from hzlib.model.conditioner import Levels
 from hzlib.model.problem import Problem
 from hzlib.train.estimators import weighed
 from hzlib.train.trees import Emitted, Routes, over_routes
@@ -46,5 +46,5 @@ def probe_cotangent(
     count = routes.shape[1] - 1
     route_keys = jax.vmap(lambda key: jax.random.split(key, count))(keys)
     rows = samples, *jax.tree.map(lambda x: x[:, :-1], (levels, routes)), route_keys
-    factors = jnp.sqrt(shares / (count * jnp.sum(problems.features.real_sites, axis=1)))
+    factors = jnp.sqrt(shares / (count * jnp.sum(problems.bonds.real, axis=1)))
     return weighed(over_routes(probe, None, problems, rows, mesh), factors)

@@ -11,10 +11,10 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Complex, Float
 
+from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
-from hzlib.model.conditioner import Levels
 from hzlib.model.problem import Problem
-from hzlib.train.trees import Emitted, Routes, over_routes
+from hzlib.train.trees import Emitted, Routes, over_routes, terms_on
 from hzlib.tree.amplitude import log_amplitude, log_density
 from hzlib.tree.contraction import contracted_energy
 from hzlib.tree.local_energy import local_energy
@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
 
 @compiled("loss_weight", "mesh")
 def exact_estimate(
-    levels: Levels,
+    emitted: Emitted,
     problems: Problem,
     routes: Routes,
     shares: Float[np.ndarray | Array, " systems"],
@@ -45,19 +45,20 @@ def exact_estimate(
     """By contraction. `shares` weighs each system in the batch's loss."""
 
     def contract(_: None, problem: Problem, row: tuple[Levels, Array]) -> tuple[Array, Levels]:
-        terms = problem.terms_on(row[1])
+        terms = terms_on(problem, row[1])
         return jax.value_and_grad(lambda tree: contracted_energy(Packed(tree), terms).total)(row[0])
 
-    rows = jax.tree.map(lambda x: x[:, :-1], (levels, routes))
+    rows = jax.tree.map(lambda x: x[:, :-1], (emitted.levels, routes))
     energy, gradient = over_routes(contract, None, problems, rows, mesh)
-    cotangent = _cotangent(gradient, loss_weight * advantages(energy), problems, shares)
+    advantage = advantages(energy, emitted.log_probability[:, :-1])
+    cotangent = _cotangent(gradient, loss_weight * advantage, problems, shares)
     return Estimate(energy, jnp.zeros_like(energy), cotangent)
 
 
 @compiled("loss_weight", "mesh")
 def sampled_estimate(
     samples: Float[Array, "systems routes walkers sites 4"],
-    levels: Levels,
+    emitted: Emitted,
     problems: Problem,
     routes: Routes,
     shares: Float[np.ndarray | Array, " systems"],
@@ -69,25 +70,26 @@ def sampled_estimate(
     def measure(_: None, system: tuple[Problem, Levels, Array], row: tuple) -> tuple:
         (problem, mode_tree, mode), (walkers, tree, route) = system, row
         own, others = walkers[:, route], walkers[:, mode]
-        energies = local_energy(Packed(tree), problem.terms_on(route), own).total
+        energies = local_energy(Packed(tree), terms_on(problem, route), own).total
         gradient, log_psi = energy_gradient(tree, own, energies)
         log_weights = log_density(Packed(mode_tree), others) - 2 * log_psi.real
         weights = jax.nn.softmax(log_weights)
         baseline = (
-            weights @ local_energy(Packed(mode_tree), problem.terms_on(mode), others).total.real
+            weights @ local_energy(Packed(mode_tree), terms_on(problem, mode), others).total.real
         )
         usable = (1 / jnp.sum(weights**2) >= _LEAST_EFFECTIVE_SHARE * len(weights)) & jnp.isfinite(
             baseline
         )
         return energies.real.mean(), jnp.var(energies.real, ddof=1), gradient, baseline, usable
 
-    modes = jax.tree.map(lambda x: x[:, -1], (levels, routes))
-    rows = samples, *jax.tree.map(lambda x: x[:, :-1], (levels, routes))
+    modes = jax.tree.map(lambda x: x[:, -1], (emitted.levels, routes))
+    rows = samples, *jax.tree.map(lambda x: x[:, :-1], (emitted.levels, routes))
     energy, variance, gradient, baseline, usable = over_routes(
         measure, None, (problems, *modes), rows, mesh
     )
     costs = energy - jnp.where(usable.all(axis=1, keepdims=True), baseline, 0)
-    cotangent = _cotangent(gradient, loss_weight * advantages(costs), problems, shares)
+    advantage = advantages(costs, emitted.log_probability[:, :-1])
+    cotangent = _cotangent(gradient, loss_weight * advantage, problems, shares)
     return Estimate(energy, variance, cotangent)
 
 
@@ -113,10 +115,17 @@ def clipped(values: Float[Array, " walkers"]) -> Float[Array, " walkers"]:
     return jnp.clip(values, centre - reach, centre + reach)
 
 
-def advantages(costs: Float[Array, "systems routes"]) -> Float[Array, "systems routes"]:
-    """A_k = K / (K − 1) · (Δ_k − mean Δ): each cost less the mean of the others."""
-    count = costs.shape[1]
-    return count / (count - 1) * (costs - costs.mean(axis=1, keepdims=True))
+def advantages(
+    costs: Float[Array, "systems routes"], log_probability: Float[Array, "systems routes"]
+) -> Float[Array, "systems routes"]:
+    """A_k = mean over the other routes l of (Δ_k − Δ_l) × 2 P(π prefers the worse of the two).
+
+    For equally likely routes this is REINFORCE's K / (K − 1) · (Δ_k − mean Δ). Routes drawn without
+    replacement never cease to differ, so a pair must stop counting once it is ranked rightly.
+    """
+    excess, odds = (x[:, :, None] - x[:, None, :] for x in (costs, log_probability))
+    mistaken = jax.nn.sigmoid(jnp.sign(excess) * odds)
+    return 2 * (excess * mistaken).sum(axis=2) / (costs.shape[1] - 1)
 
 
 def weighed(rows: Emitted, factors: Float[Array, " systems"]) -> Emitted:
@@ -135,5 +144,5 @@ def _cotangent(
     problems: Problem,
     shares: Float[np.ndarray | Array, " systems"],
 ) -> Emitted:
-    factors = shares / (advantage.shape[1] * jnp.sum(problems.features.real_sites, axis=1))
+    factors = shares / (advantage.shape[1] * jnp.sum(problems.bonds.real, axis=1))
     return weighed(Emitted(gradient, advantage), factors)

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
-from hzlib.model.dense import Dense
+from hzlib.model.dense import Dense, Hidden
 from hzlib.model.network import Network
 from hzlib.optim.kfac import Factors
 from hzlib.optim.layout import Role
@@ -17,7 +16,7 @@ from hzlib.optim.layout import Role
 def parameter_roles(network: PyTree) -> PyTree:
     """The network's arrays, each replaced by its role."""
     return _map_layers(
-        lambda layer: _filled(layer, Role.HIDDEN if layer.hidden else Role.MATRIX, Role.BIAS),
+        lambda layer: type(layer)(Role.HIDDEN if type(layer) is Hidden else Role.MATRIX, Role.BIAS),
         lambda _: Role.OTHER,
         network,
     )
@@ -26,13 +25,13 @@ def parameter_roles(network: PyTree) -> PyTree:
 def took_part(network: Network) -> Network:
     """The mask of a step whose loss leaves the router out."""
     absent = jax.tree.map(lambda _: False, network.router)
-    return eqx.tree_at(lambda mask: mask.router, jax.tree.map(lambda _: True, network), absent)
+    return jax.tree.map(lambda _: True, network)._replace(router=absent)
 
 
 def with_taps(network: PyTree) -> PyTree:
     """The same function, whose gradient also holds each dense layer's Kronecker factors."""
     return _map_layers(
-        lambda layer: _filled(layer, layer.weight, layer.bias, layer.zero_taps()),
+        lambda layer: type(layer)(layer.weight, layer.bias, layer.zero_taps()),
         lambda leaf: leaf,
         network,
     )
@@ -41,7 +40,7 @@ def with_taps(network: PyTree) -> PyTree:
 def without_taps(cotangent: PyTree) -> PyTree:
     """The ordinary gradient within that of a tapped network."""
     return _map_layers(
-        lambda layer: _filled(layer, layer.weight, layer.bias), lambda leaf: leaf, cotangent
+        lambda layer: type(layer)(layer.weight, layer.bias), lambda leaf: leaf, cotangent
     )
 
 
@@ -51,7 +50,7 @@ def curvature_of(cotangent: PyTree) -> PyTree:
     def factors(layer: Dense) -> Dense:
         assert layer.taps is not None
         inputs = layer.taps.inputs / jnp.maximum(layer.taps.rows, 1)
-        return _filled(layer, Factors(inputs, layer.taps.outputs), jnp.zeros(()))
+        return type(layer)(Factors(inputs, layer.taps.outputs), jnp.zeros(()))
 
     return _map_layers(factors, jnp.square, cotangent)
 
@@ -63,13 +62,4 @@ def _map_layers(
         lambda node: on_layer(node) if isinstance(node, Dense) else on_other(node),
         tree,
         is_leaf=lambda node: isinstance(node, Dense),
-    )
-
-
-def _filled(layer: Dense, weight: Any, bias: Any, taps: Any = None) -> Dense:
-    return eqx.tree_at(
-        lambda old: (old.weight, old.bias, old.taps),
-        layer,
-        (weight, bias, taps),
-        is_leaf=lambda node: node is None,
     )

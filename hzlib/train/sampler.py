@@ -8,8 +8,8 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from hzlib.config.training import SamplerSettings
+from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
-from hzlib.model.conditioner import Levels
 from hzlib.model.problem import Problem
 from hzlib.sampling import tempering
 from hzlib.sampling.tempering import Info, Walkers
@@ -32,7 +32,7 @@ def fresh_walkers(
 
     def start(_: None, problem: Problem, row: tuple[Levels, Array, PRNGKeyArray]) -> Walkers:
         tree, route, key = row
-        real = jnp.asarray(problem.features.real_leaves)
+        real = problem.bonds.real[route]
         walkers = tempering.init(
             key, len(route), walkers=sampler.walkers, replicas=sampler.replicas, mask=real
         )
@@ -59,7 +59,7 @@ def advanced_walkers(
 
     def advance(rate: Array, problem: Problem, row: tuple) -> tuple[Walkers, Info]:
         state, tree, route, key = row
-        real = jnp.asarray(problem.features.real_leaves)
+        real = problem.bonds.real[route]
         state = state._replace(quaternions=state.quaternions[..., route, :])
         density = partial(log_density, Packed(tree))
         state, info = tempering.advance(key, density, state, steps, mask=real)

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+from numpy.random import default_rng
 
 from hzlib.config.training import RouterSettings, SamplerSettings
 from hzlib.model.network import Network
 from hzlib.model.problem import Problem
+from hzlib.model.search import Beam
 from hzlib.sampling.tempering import Info, Walkers
 from hzlib.store.pool_reader import Draw
 from hzlib.train.batch import Prepared, groups, prepared
@@ -65,7 +67,11 @@ class Forward(NamedTuple):
     keys: Keys
     emitted: Emitted
     pullback: Pullback
-    routes: Routes
+    beams: Beam
+
+    @property
+    def routes(self) -> Routes:
+        return self.beams.routes
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -75,6 +81,7 @@ class Stepper:
     router: RouterSettings
     sampler: SamplerSettings
     estimator: str
+    bond_dimension: int
     seed: int
     mesh: Mesh | None = None
     probing: bool = False  # also estimate the Fisher metric, by one more backward pass
@@ -132,13 +139,19 @@ class Stepper:
     ) -> Forward:
         systems = [prepared(draw) for draw in draws]
         problems = _stacked([system.problem for system in systems])
-        routes = None
-        if self.fixed_routes:
-            if any(one is None for one in before):
-                drawn = np.asarray(drawn_routes(network, problems, keys.routes, self.router))
-            routes = np.stack([one["routes"] if one else drawn[k] for k, one in enumerate(before)])
-        emitted = emit_with_pullback(network, problems, keys.routes, self.router, self.mesh, routes)
-        return Forward(systems, problems, keys, *emitted)
+        on_host = jax.device_get(network._replace(conditioner=None))  # type: ignore[arg-type]
+        seeds = np.asarray(jax.random.key_data(keys.routes))
+        beams = _stacked(
+            [
+                Beam(**kept)
+                if self.fixed_routes and kept
+                else drawn_routes(without_taps(on_host), system, self.router, default_rng(seed))
+                for system, seed, kept in zip(systems, seeds, before, strict=True)
+            ]
+        )
+        settings = self.bond_dimension, self.router.temperature, self.mesh
+        emitted, pullback = emit_with_pullback(network, problems, beams, *settings)
+        return Forward(systems, problems, keys, emitted, pullback, beams)
 
     def _walkers(self, forward: Forward, walkers: Sequence[Parked | None]) -> Walkers:
         trees = forward.emitted.levels, forward.problems, forward.routes
@@ -169,10 +182,11 @@ class Stepper:
         weights = shares, self.router_weight, self.mesh
         state = info = None
         if self.estimator == "exact":
-            estimate = exact_estimate(*trees, *weights)
+            estimate = exact_estimate(forward.emitted, *trees[1:], *weights)
         else:
             state, info = self._advanced(forward, walkers, _TRAINING_ADAPTATION)
-            estimate = sampled_estimate(state.quaternions[:, :, -1], *trees, *weights)
+            samples = state.quaternions[:, :, -1]
+            estimate = sampled_estimate(samples, forward.emitted, *trees[1:], *weights)
         cotangents = [estimate.cotangent]
         if self.probing:
             sampled = state or self._walkers(forward, [None] * len(walkers))
@@ -191,7 +205,7 @@ class Stepper:
 
     def _to_park(self, forward: Forward, state: Walkers | None, place: int) -> Parked | None:
         if self.fixed_routes:
-            return {"routes": np.asarray(forward.routes)[place]}
+            return _row(forward.beams, place)._asdict()
         return None if state is None else parked(_row(state, place), forward.systems[place])
 
 
@@ -202,7 +216,7 @@ def _metrics(
     log_probability: np.ndarray,
     info: Info | None,
 ) -> dict[str, Any]:
-    """The routes are independent draws, so their spread gives the error of the mean energy."""
+    """The spread of the routes' energies gives the error of their mean."""
     scale, spread = draw.system.scale, float(energies.var(ddof=1))
     return {
         "system": draw.system.tag,

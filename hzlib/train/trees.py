@@ -1,20 +1,24 @@
 """The network's part of a step: routes and their trees for a group of systems."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from hzlib.config.training import RouterSettings
+from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
-from hzlib.model.conditioner import Levels
 from hzlib.model.network import Network
-from hzlib.model.parallel import spread
-from hzlib.model.problem import Problem
+from hzlib.model.problem import Problem, Route, bonds_on
+from hzlib.model.search import Beam, search
+from hzlib.train.batch import Prepared
+from hzlib.train.parallel import spread
+from hzlib.tree.terms import Terms, dense_terms
 
 Routes = Int[Array, "systems routes leaves"]
 """Each system's sampled routes, then its mode route."""
@@ -54,66 +58,54 @@ def over_routes(
     return jax.tree.map(lambda x: x.reshape(*counts, *x.shape[1:]), results)
 
 
-def emit(
-    network: Network,
-    problems: Problem,
-    keys: PRNGKeyArray,
-    router: RouterSettings,
-    mesh: Mesh | None,
-    routes: Routes | np.ndarray | None = None,
-) -> tuple[Emitted, Routes]:
-    """Run the trunk once a system, draw routes unless they are given, and emit their trees."""
-    sites = jax.vmap(network.trunk)(problems.features)
-
-    def search(features: Array, problem: Problem, key: PRNGKeyArray) -> Array:
-        drawn, mode = jax.lax.stop_gradient(network.router).search(
-            features,
-            problem.features,
-            samples=router.routes,
-            beam=router.beam,
-            temperature=router.temperature,
-            key=key,
-        )
-        return jnp.concatenate([drawn, mode[None]])
-
-    def tree(network: Network, system: tuple[Array, Problem], route: Array) -> Emitted:
-        features, problem = system
-        real = jnp.asarray(problem.features.real_leaves)
-        return Emitted(
-            network.conditioner(features[route], real, problem.terms_on(route)),
-            network.router.log_probability(features, problem.features, route, router.temperature),
-        )
-
-    if routes is None:
-        routes = jax.vmap(search)(jax.lax.stop_gradient(sites), problems, keys)
-    return over_routes(tree, network, (sites, problems), routes, mesh), jnp.asarray(routes)
+def terms_on(problem: Problem, route: Route) -> Terms:
+    """The Hamiltonian with its sites in the route's order."""
+    bonds = bonds_on(problem.bonds, route)
+    return dense_terms(bonds.exchange, bonds.field)
 
 
-@compiled("router", "mesh")
+def drawn_routes(
+    network: Network, system: Prepared, router: RouterSettings, rng: np.random.Generator
+) -> Beam:
+    """One system's sampled routes, then its mode route. The weights must be NumPy's.
+
+    The search has no derivative and takes many small steps, so it runs on the host.
+    """
+    problems = jax.tree.map(lambda array: array[None], system.problem)
+    find = partial(
+        search, network.router, network.trunk(problems.features), problems, [system.automorphisms]
+    )
+    drawn, likeliest = find(router.routes, router.temperature, rng), find(router.beam)
+    return jax.tree.map(lambda many, best: np.concatenate([many[0], best[0, :1]]), drawn, likeliest)
+
+
+@compiled("bond_dimension", "temperature", "mesh")
 def emit_with_pullback(
     network: Network,
     problems: Problem,
-    keys: PRNGKeyArray,
-    router: RouterSettings,
+    beams: Beam,
+    bond_dimension: int,
+    temperature: float,
     mesh: Mesh | None,
-    routes: Routes | np.ndarray | None = None,
-) -> tuple[Emitted, Pullback, Routes]:
-    """`emit`, and the map from a cotangent of its trees to one of the weights.
+) -> tuple[Emitted, Pullback]:
+    """The trees on each system's routes, and the map from their cotangent to the weights'.
 
     The pullback is a pytree. Sampling can thus run between the forward and the backward pass in
     programs of its own, which burn-in, both estimators and KFAC's extra passes share.
     """
-    return jax.vjp(
-        lambda net: emit(net, problems, keys, router, mesh, routes), network, has_aux=True
-    )
 
+    def tree(network: Network, system: tuple[Array, Problem], row: tuple[Route, Array]) -> Emitted:
+        route, guide = row
+        return Emitted(
+            network.tree_on(route, *system, bond_dimension)[0],
+            network.router.log_probability(*system, guide, route, temperature),
+        )
 
-@compiled("router")
-def drawn_routes(
-    network: Network, problems: Problem, keys: PRNGKeyArray, router: RouterSettings
-) -> Routes:
-    """The routes of `emit` alone: the compiler drops the trees."""
-    return emit(network, problems, keys, router, None)[1]
+    def emit(network: Network) -> Emitted:
+        systems = network.trunk(problems.features), problems
+        return over_routes(tree, network, systems, (beams.routes, beams.guides), mesh)
+
+    return jax.vjp(emit, network)
 
 
 @compiled()

@@ -22,7 +22,7 @@ def fetched(walkers: Parked, system: Prepared) -> Walkers:
     """The inverse of `parked`, for any later draw of the same system."""
     order = system.draw.order
     real = _rotated(system.to_pool.conj().mT, walkers["quaternions"][..., order, :])
-    quaternions = np.zeros((*real.shape[:-2], np.shape(system.problem.field)[0], 4), np.float32)
+    quaternions = np.zeros((*real.shape[:-2], len(system.problem.bonds.real), 4), np.float32)
     quaternions[..., 0] = 1
     quaternions[..., : len(order), :] = real
     return Walkers(quaternions, Tuning(*(walkers[name] for name in Tuning._fields)))  # type: ignore[arg-type]

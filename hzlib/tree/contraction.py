@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Complex, Float, Inexact
 
+from hzlib.systems.spin import SPIN
 from hzlib.tree.arithmetic import fit, matmul
-from hzlib.tree.blocks import site_blocks
 from hzlib.tree.energy import Energy
 from hzlib.tree.packed import Packed
 from hzlib.tree.plan import fold
@@ -18,7 +18,9 @@ from hzlib.tree.terms import Couplings, Terms
 
 def contracted_energy(tree: Packed, terms: Terms) -> Energy[Float[Array, ""]]:
     """⟨Ψ|H|Ψ⟩ / ⟨Ψ|Ψ⟩, at a cost of rank × χ⁴ a node."""
-    field, spins = site_blocks(terms.field)
+    spin = jnp.asarray(SPIN, jnp.result_type(terms.field.dtype, jnp.complex64))
+    field = (terms.field[:, :, None, None] * spin).sum(1)
+    spins = jnp.broadcast_to(spin, (len(field), *spin.shape))
     identity = jnp.broadcast_to(jnp.eye(2, dtype=field.dtype), field.shape)
     leaves = jnp.concatenate([jnp.stack([identity, jnp.zeros_like(field), field], 1), spins], 1)
     nodes = list(zip(tree.tensors, terms.couplings, strict=True))

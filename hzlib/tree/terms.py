@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Inexact, Int
+from jaxtyping import Array, Float, Inexact
 
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.arithmetic import matmul
@@ -43,21 +42,6 @@ class Couplings(NamedTuple):
         _, pairs, right = self.right.across.shape
         return pairs if self.left.across is None else self.left.across.shape[2], right
 
-    @property
-    def across(self) -> Float[Array, "nodes left right"]:
-        """C in Σ_k Y_k Z_k = Σ_kl C[k, l] X_left,k X_right,l."""
-        assert self.right.across is not None
-        if self.left.across is None:
-            return self.right.across
-        return matmul(self.left.across.mT, self.right.across)
-
-    @property
-    def outward(self) -> Float[Array, "nodes out left+right"] | None:
-        """`onward` as one matrix; None where all channels are handed on."""
-        if self.left.onward is None:
-            return None
-        return jax.vmap(jax.scipy.linalg.block_diag)(self.left.onward, self.right.onward)
-
     def paired(
         self, left: Inexact[Array, "nodes left ..."], right: Inexact[Array, "nodes right ..."]
     ) -> tuple[Inexact[Array, "nodes k ..."], Inexact[Array, "nodes k ..."]]:
@@ -89,20 +73,6 @@ def dense_terms(
         across = jnp.moveaxis(jnp.diagonal(halves, 0, 0, 2), 2, 0)
         levels.append(Couplings(Side(None, None), Side(across, None)))
     return Terms(tuple(levels), field)
-
-
-def perfect_terms(
-    pairs: Int[np.ndarray, "bonds 2"],
-    exchange: Float[np.ndarray, "bonds 3 3"],
-    field: Float[np.ndarray, "leaves 3"],
-    dtype: DTypeLike = np.float32,
-) -> Terms:
-    """For a perfect tree, with each level's channels compressed to its largest rank."""
-    leaves = len(field)
-    counts = [leaves >> level for level in range(1, leaves.bit_length())]
-    shape, order = perfect_shape(leaves), np.arange(leaves - 1)
-    stages = _staged(compress_couplings(shape, pairs, exchange), shape, order, counts, dtype)
-    return Terms(stages, jnp.asarray(field, dtype))
 
 
 def packed_terms(system: Hamiltonian, tree: Tree, packed: Packed) -> Terms:

@@ -165,7 +165,7 @@ def test_files_that_are_no_saved_state_are_refused(solved, tmp_path):
         (lambda _: hzlib.solve(TRIANGLE, seed=-1), "seed: "),
         (lambda _: hzlib.solve(TRIANGLE, start=3), "start: give what hzlib.solve returns"),
         (lambda state: hzlib.solve(TRIANGLE, start=state), "start has 7 sites"),
-        (lambda _: hzlib.prepare(TRIANGLE, None), "model: give a path"),
+        (lambda _: hzlib.prepare(TRIANGLE, 3), "model: give a path"),
         (lambda _: hzlib.sweep("chain:4,J=1,2", "j"), "Did you mean 'J'"),
         (lambda _: hzlib.sweep("chain:4,6", "size"), "of one size"),
         (lambda _: hzlib.sweep("chain:4", "h"), "List its values"),

@@ -19,8 +19,8 @@ SOURCES = ("pyproject.toml", "README.md", ".gitignore", "Snakefile", "environmen
 FOLDERS = ("hzlib", "config", "profiles", "workflow")
 CHANGES = {
     "systems": ["chain:4,periodic"],
-    "model": {"width": 8, "layers": 1, "bond_dimension": 2},
-    "train": {"steps": 0},
+    "model": {"width": 8, "layers": 1},
+    "train": {"steps": 0, "init": "random"},
 }
 
 

@@ -9,12 +9,13 @@ pool:
   max_sites: 4
   include: [included.json]
   include_share: 0
-model: { width: 8, layers: 1, bond_dimension: 2 }
+model: { width: 8, layers: 1 }
 router: { routes: 2, beam: 2 }
 sampler: { walkers: 4, replicas: 2, steps: 1 }
 burn_in: { steps: 2 }
 train:
   init: random
+  bond_dimension: 2
   steps: 6
   checkpoint_every: 2
   batch: 1

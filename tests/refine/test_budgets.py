@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from hzlib.errors import HzlibError
+from hzlib.model.emit import ModelState
 from hzlib.refine import climb, solver
 from hzlib.stages import finetune
 from hzlib.store.states import load_state, save_state
@@ -101,7 +102,8 @@ def test_the_first_format_still_loads():
 def test_the_models_tree_is_a_contestant_and_the_zero_shot_result(monkeypatch):
     system = chain(26, periodic=True)
     good = solved(system, max_sweeps=4)
-    monkeypatch.setattr(finetune, "_model_tree", lambda *_: good.tree)
+    emitted = [ModelState(good.tree, good.energy)]
+    monkeypatch.setattr("hzlib.stages.zero_shot._emitted", lambda *_: emitted)
     zero_shot, raced = (solved(system, model=Path("model"), max_sweeps=count) for count in (0, 1))
     assert zero_shot.energy == zero_shot.model_energy == pytest.approx(good.energy)
     assert raced.shape == "model" and raced.energy < raced.model_energy == zero_shot.energy

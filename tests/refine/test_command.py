@@ -75,7 +75,7 @@ def test_a_model_gives_its_energy_with_or_without_refinement(solve):
         ("--states 17", "only 16 states"),
         ("--renyi2 a", "--renyi2"),
         ("--renyi2 4", "renyi2"),
-        ("--zero-shot", "--model"),
+        ("--zero-shot --sz 0", "no particular S_z"),
         ("--model absent.eqx", "absent.eqx"),
     ],
 )

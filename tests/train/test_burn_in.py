@@ -12,7 +12,7 @@ from hzlib.store.systems import save_systems
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.train.step import Stepper
 from tests.dense import random_system
-from tests.train.tiny import MODEL, ROUTER, SAMPLER, draw_of, tiny_network
+from tests.train.tiny import BOND, MODEL, ROUTER, SAMPLER, draw_of, tiny_network
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 SYSTEMS = [random_system(n, np.random.default_rng(n), density=1) for n in (3, 4)]
@@ -22,7 +22,13 @@ def burnt_in(folder, systems, steps=40):
     save_systems(folder / "pool.h5", systems)
     settings = {"model": MODEL, "router": ROUTER, "sampler": SAMPLER, "init": "random", "seed": 0}
     steps = BurnInSettings(steps=steps)
-    burn_in([folder / "pool.h5"], [folder / "walkers.h5"], burn_in=steps, **settings)
+    burn_in(
+        [folder / "pool.h5"],
+        [folder / "walkers.h5"],
+        burn_in=steps,
+        bond_dimension=BOND,
+        **settings,
+    )
     return folder
 
 
@@ -37,7 +43,7 @@ def folder(tmp_path_factory):
 
 
 def test_burn_in_tunes_the_langevin_move_to_its_target(folder):
-    step = Stepper(router=ROUTER, sampler=SAMPLER, estimator="vmc", seed=0)
+    step = Stepper(router=ROUTER, sampler=SAMPLER, estimator="vmc", bond_dimension=BOND, seed=0)
     tuned, fresh = (
         step(tiny_network(), [draw_of(SYSTEMS[1])], [walkers], 0).rows[0]["acceptance"]
         for walkers in (stored(folder, SYSTEMS[1], 1), None)

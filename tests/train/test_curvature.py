@@ -66,8 +66,8 @@ def samples_of(vector, count, rng):
 
 
 def test_kfacs_factors_give_the_exact_fisher_blocks_of_a_tiny_model():
-    keys = jax.random.split(jax.random.key(0), 3)
-    model = Tiny(Dense(2, 3, key=keys[0]), Dense(3, 13, key=keys[1]), jnp.zeros(3))
+    rng = np.random.default_rng(0)
+    model = Tiny(Dense.random(2, 3, rng), Dense.random(3, 13, rng), jnp.zeros(3))
     vector = np.asarray(state_vector(model))
     samples = samples_of(vector, ROUTES * WALKERS, np.random.default_rng(1))
     problem = prepared(draw_of(random_system(SITES, np.random.default_rng(2)))).problem
@@ -88,7 +88,7 @@ def test_kfacs_factors_give_the_exact_fisher_blocks_of_a_tiny_model():
         trees.levels,
         jax.tree.map(lambda x: np.asarray(x)[None], problem),
         np.tile(np.arange(SITES), (1, ROUTES + 1, 1)),
-        keys[2:],
+        jax.random.split(jax.random.key(0), 1),
         np.ones(1, np.float32),
         None,
     )
@@ -108,9 +108,10 @@ def test_every_dense_layer_of_wavefunction_and_router_has_kronecker_factors():
     layers = {
         "trunk": ["embed_edge", "embed_site"],
         "trunk.layers.0": ["attend", "bias", "mix", "widen", "narrow"],
-        "router": ["keys", "context", "heads"],
-        "conditioner": ["widen", "narrow", "head", "controls"],
+        "router": ["site_keys", "edge_keys", "critic", "cost", "pointing"],
+        "conditioner": ["embed_site", "embed_boundary", "head"],
+        **{f"conditioner.rounds.{step}": ["send", "widen", "narrow"] for step in range(3)},
     }
     dense = [f"{part}.{layer}" for part, names in layers.items() for layer in names]
     expected = {f"{layer}.{leaf}": "kronecker" for layer in dense for leaf in ("weight", "bias")}
-    assert types == expected | {"conditioner.kernel": "diagonal"}
+    assert types == expected

@@ -179,7 +179,9 @@ def test_init_takes_only_the_weights(tmp_path, pool, uninterrupted):
 
 def burnt_in(folder, pool, value):
     """A burn-in folder whose every number is `value`."""
-    shape = ToyStepper(router=ROUTER, sampler=SAMPLER, estimator="vmc", seed=0).walker_shape
+    shape = ToyStepper(
+        router=ROUTER, sampler=SAMPLER, estimator="vmc", bond_dimension=2, seed=0
+    ).walker_shape
     for shard in pool.glob("*.h5"):
         systems = read_shard(shard)
         walkers = ({"quaternions": np.full(shape(one), value, np.float32)} for one in systems)

@@ -1,19 +1,18 @@
 import dataclasses
-import itertools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 
-from hzlib.model.emit import emit_tree
+from hzlib.model.emit import model_states
 from hzlib.optim.sharding import device_mesh, placed, replicated
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.train.batch import prepared
 from hzlib.train.estimators import advantages, clipped
 from hzlib.train.step import Stepper
+from hzlib.train.trees import drawn_routes
 from hzlib.train.walkers import fetched, parked
 from tests.dense import (
     HALF_PAULI,
@@ -22,13 +21,14 @@ from tests.dense import (
     operator,
     random_system,
 )
-from tests.train.tiny import ROUTER, SAMPLER, draw_of, tiny_network
+from tests.train.tiny import BOND, ROUTER, SAMPLER, draw_of, tiny_network
 
 SYSTEM = random_system(4, np.random.default_rng(0), density=1)
 
 
 def stepper(estimator, **changes):
     settings = {"router": ROUTER, "sampler": SAMPLER, "estimator": estimator, "seed": 0}
+    settings["bond_dimension"] = BOND
     return Stepper(**settings | changes)
 
 
@@ -55,7 +55,7 @@ def test_the_exact_gradient_is_the_slope_of_the_logged_energy():
             ]
         )
 
-    slope = (loss(0.01) - loss(-0.01)) / 0.02
+    slope = (loss(0.003) - loss(-0.003)) / 0.006
     assert slope == pytest.approx(np.linalg.norm(flat(gradient)), rel=0.02)
 
 
@@ -81,15 +81,12 @@ def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
     pairs = [(0, 1), (2, 3), (0, 2), (0, 3), (1, 2), (1, 3)]
     exchange = np.multiply.outer([1, 1, -1.05, -1.05, -1.05, -1.05], np.eye(3))
     draw = draw_of(Hamiltonian(4, pairs, exchange, np.zeros((4, 3))))
-    features = prepared(draw).problem.features
-    routes = np.array(list(itertools.permutations(range(4))), np.int32)
 
-    @jax.jit
     def chance_of_pairing_the_singlets(network):
-        sites = network.trunk(features)
-        logs = jax.vmap(lambda route: network.router.log_probability(sites, features, route, 1.0))
-        return jnp.exp(logs(routes)) @ (routes[:, 0] // 2 == routes[:, 1] // 2)
+        draws = (drawn_routes(network, prepared(draw), ROUTER, rng) for _ in range(60))
+        return np.mean([beam.routes[0, 0] // 2 == beam.routes[0, 1] // 2 for beam in draws])
 
+    rng = np.random.default_rng(0)
     optimizer, network, walkers = optax.adam(0.02), tiny_network(), [None]
 
     @jax.jit
@@ -97,13 +94,17 @@ def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
         change, state = optimizer.update(gradient, state)
         return optax.apply_updates(network, change), state
 
-    assert chance_of_pairing_the_singlets(network) < 1 / 3
+    assert chance_of_pairing_the_singlets(network) < 0.1
     state = optimizer.init(network)
-    for step in range(80):
+    for step in range(200):
         outcome = stepper(estimator)(network, [draw], walkers, step)
         (network, state), walkers = updated(network, outcome.gradient, state), outcome.walkers
-    assert chance_of_pairing_the_singlets(network) > 0.9
-    assert dense_energy(draw.system, emit_tree(network, draw.system)) < -1.4
+    network = jax.device_get(network)
+    # The loss ranks routes and then lets them be, so the others keep some chance.
+    assert chance_of_pairing_the_singlets(network) > 0.6
+    likeliest = drawn_routes(network, prepared(draw), ROUTER, rng).routes[-1]
+    assert likeliest[0] // 2 == likeliest[1] // 2
+    assert dense_energy(draw.system, model_states(network, [draw.system], BOND)[0].tree) < -1.4
 
 
 def test_the_gradient_does_not_depend_on_the_number_of_devices():
@@ -159,4 +160,8 @@ def test_parked_walkers_sample_the_state_in_the_pools_own_labels_and_frame():
 def test_clipping_and_advantages_follow_their_formulas():
     values = np.array([0.0] * 9 + [100.0], np.float32)
     assert clipped(values).tolist() == [0.0] * 9 + [50.0]
-    assert advantages(np.array([[1.0, 2.0, 6.0]])).tolist() == [[-3.0, -1.5, 4.5]]
+    costs = np.array([[1.0, 2.0, 6.0]])
+    assert advantages(costs, 0 * costs).tolist() == [[-3.0, -1.5, 4.5]]
+    # Routes that are ranked rightly teach nothing more; those ranked wrongly count twice.
+    np.testing.assert_allclose(advantages(costs, -30 * costs), 0, atol=1e-9)
+    assert advantages(costs, 30 * costs).tolist() == [[-6.0, -3.0, 9.0]]

@@ -7,7 +7,8 @@ from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings
 from hzlib.store.models import starting_model
 from hzlib.store.pool_reader import Draw
 
-MODEL = ModelSettings(width=8, layers=1, bond_dimension=2)
+MODEL = ModelSettings(width=8, layers=1)
+BOND = 2
 ROUTER = RouterSettings(routes=4, beam=2)
 SAMPLER = SamplerSettings(walkers=64, replicas=2, steps=2)
 

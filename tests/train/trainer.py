@@ -22,11 +22,18 @@ from hzlib.store.models import load_model
 from hzlib.store.pool import write_pool
 from hzlib.train.step import Stepper
 from tests.optim.problem import flat
-from tests.train.tiny import MODEL, ROUTER, SAMPLER
+from tests.train.tiny import BOND, MODEL, ROUTER, SAMPLER
 from tests.train.toy import ToyStepper
 
 POOL = {"size": 5, "shard_size": 3, "min_sites": 3, "max_sites": 4}
-TRAIN = {"steps": 20, "checkpoint_every": 3, "devices": 1, "optimizer": {"name": "muon"}}
+TRAIN = {
+    "init": "random",
+    "bond_dimension": BOND,
+    "steps": 20,
+    "checkpoint_every": 3,
+    "devices": 1,
+    "optimizer": {"name": "muon"},
+}
 FILE_EVENTS = "open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"
 
 

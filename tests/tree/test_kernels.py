@@ -9,14 +9,13 @@ import pytest
 
 from hzlib.tree.amplitude import log_amplitude, log_density
 from hzlib.tree.arithmetic import matmul, merge, merge_pairs
-from hzlib.tree.blocks import pair_hamiltonian, project, site_blocks
 from hzlib.tree.contraction import contracted_energy
 from hzlib.tree.direct import direct_samples
 from hzlib.tree.expectation import tree_energy
 from hzlib.tree.local_energy import local_energy
 from hzlib.tree.packed import Packed, pack, unpack
 from hzlib.tree.state import Tree, balanced_shape, chain_shape, perfect_shape, random_tree
-from hzlib.tree.terms import dense_terms, packed_terms, perfect_terms
+from hzlib.tree.terms import dense_terms, packed_terms
 from tests.dense import dense_energy, dense_vector, random_system
 from tests.tree import cases
 
@@ -72,28 +71,11 @@ def test_amplitude_local_energy_and_contraction_equal_dense_ones(name, double):
     assert_dense(system, tree, packed, packed_terms(system, tree, packed))
 
 
-def test_a_perfect_tree_needs_no_plan_and_takes_dense_or_compressed_couplings(double):
+def test_a_perfect_tree_needs_no_plan_and_takes_dense_couplings(double):
     system, tree, packed = perfect_case()
     exchange = np.zeros((8, 8, 3, 3))
     exchange[*system.pairs.T] = system.exchange
     assert_dense(system, tree, packed, dense_terms(exchange, system.field))
-    terms = perfect_terms(system.pairs, system.exchange, system.field, np.float64)
-    assert_dense(system, tree, packed, terms)
-
-
-def test_block_hamiltonians_give_the_dense_energy(double):
-    system, tree, packed = perfect_case()
-
-    @jax.jit
-    def energy(levels, terms):
-        blocks = site_blocks(terms.field)
-        for tensors, couplings in zip(levels, terms.couplings, strict=True):
-            blocks = project(blocks, couplings, pair_hamiltonian(blocks, couplings), tensors)
-        return blocks.hamiltonian[0, 0, 0]
-
-    terms = perfect_terms(system.pairs, system.exchange, system.field, np.float64)
-    expected = dense_energy(system, tree) - system.offset
-    assert energy(packed.tensors, terms) == pytest.approx(expected, abs=1e-10)
 
 
 @pytest.mark.parametrize("real", [False, True])
@@ -139,17 +121,6 @@ def test_the_backward_pass_of_a_thick_node_equals_einsum_s(real, double):
 
     expected = pulled_back(lambda *inputs: jnp.einsum("nabo,nkaw,nbw->nkow", *inputs))
     jax.tree.map(np.testing.assert_allclose, pulled_back(merge), expected)
-
-
-def test_the_whole_maps_of_a_stage_equal_its_factors():
-    system, *_ = perfect_case()
-    couplings = perfect_terms(system.pairs, system.exchange, system.field).couplings[1]
-    left, right = (np.random.default_rng(n).normal(size=(2, n)) for n in couplings.widths)
-    products = np.einsum("nk,nkl,nl->n", left, couplings.across, right)
-    first, second = couplings.paired(left, right)
-    np.testing.assert_allclose(products, (first * second).sum(1), atol=1e-4)
-    onward = np.einsum("nmk,nk->nm", couplings.outward, np.hstack([left, right]))
-    np.testing.assert_allclose(onward, couplings.onward(left, right), atol=1e-4)
 
 
 def test_gradients_equal_finite_differences_of_dense_answers(double):
