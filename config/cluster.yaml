@@ -31,7 +31,6 @@ burn_in:
 
 train:
   init: random
-  bond_dimension: 16
   steps: 100000
   checkpoint_every: 500
   batch: 8
