@@ -9,8 +9,7 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 Pairs = list[list[int]]
 BONDS = (16, 32, 48, 64, 96, 128, 160, 200, 256, 320, 400, 512, 640, 800, 1024, 1280, 1600, 2048)
@@ -92,35 +91,13 @@ def netket(n_sites: int, pairs: Pairs) -> Iterator[float]:
         yield float(log.data["Energy"]["Mean"].real.mean())
 
 
-def netket_rbm(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
-    """A complex RBM with four filters, each shared over all the site permutations."""
-    import netket as nk
+def netket_symmetric(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
+    """A complex RBM whose filters are shared over all the site permutations; each step's energy.
 
-    def network(group: Any) -> Any:
-        alpha = 4 * len(group) / n_sites
-        return nk.models.RBMSymm(group, alpha=alpha, param_dtype=complex, use_visible_bias=False)
-
-    return _netket_symmetric(n_sites, pairs, couplings, network)
-
-
-def netket_gcnn(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
-    """A complex group-convolutional network over the site permutations and the spin flip."""
-    import netket as nk
-
-    def network(group: Any) -> Any:
-        sizes = {"layers": 2, "features": 4}
-        return nk.models.GCNN(group, parity=1, param_dtype=complex, mode="irreps", **sizes)
-
-    return _netket_symmetric(n_sites, pairs, couplings, network)
-
-
-def _netket_symmetric(
-    n_sites: int, pairs: Pairs, couplings: list[float], network: Callable[[Any], Any]
-) -> Iterator[float]:
-    """minSR with momentum at S_z = 0; each step's energy.
-
-    Marshall's sign rule is built in where the strongest bonds are bipartite.
+    It is sampled at S_z = 0 and optimised by minSR with momentum. Marshall's sign rule is built in
+    where the strongest bonds are bipartite.
     """
+    import jax
     import netket as nk
     import networkx
 
@@ -135,11 +112,20 @@ def _netket_symmetric(
     )
     sampler = nk.sampler.MetropolisExchange(space, graph=graph, n_chains=256)
     sizes = {"n_samples": 256, "n_discard_per_chain": 0, "chunk_size": 1024}
-    model = network(graph.automorphisms())
+    group, start = graph.automorphisms(), jax.nn.initializers.normal(0.01)
+    filters = max(2, round(16 * n_sites / len(group)))
+    model = nk.models.RBMSymm(
+        group,
+        alpha=filters * len(group) / n_sites,
+        param_dtype=complex,
+        use_hidden_bias=False,
+        use_visible_bias=False,
+        kernel_init=start,
+    )
     state = nk.vqs.MCState(sampler, model, **sizes, seed=0, sampler_seed=0)
-    options = {"diag_shift": 1e-3, "momentum": 0.8, "use_ntk": True, "on_the_fly": False}
+    options = {"diag_shift": 1e-2, "momentum": 0.5, "use_ntk": True, "on_the_fly": False}
     driver = nk.driver.VMC_SR(
-        hamiltonian, nk.optimizer.Sgd(0.02), variational_state=state, **options
+        hamiltonian, nk.optimizer.Sgd(0.01), variational_state=state, **options
     )
     while True:
         log = nk.logging.RuntimeLog()
@@ -165,7 +151,7 @@ def _sublattices(n_sites: int, pairs: Pairs) -> list[bool]:
 
 def main() -> None:
     request = json.load(sys.stdin)
-    peers = tenpy, tenpy_sz, ttnopt, netket, netket_rbm, netket_gcnn
+    peers = tenpy, tenpy_sz, ttnopt, netket, netket_symmetric
     peer = {one.__name__: one for one in peers}[request.pop("peer")]
     output, began, wall = sys.stdout, time.monotonic(), request.pop("wall", False)
     with contextlib.redirect_stdout(sys.stderr):

@@ -27,7 +27,7 @@ TARGETS = {
     "Heisenberg_triangular_36_P": 1e-2,
     "J1J2_square_100_P_0.5": 1.3e-2,
 }
-SOLVERS = ("hzlib", "tenpy_sz", "netket_rbm", "netket_gcnn")
+SOLVERS = ("hzlib", "tenpy_sz", "netket_symmetric")
 
 
 def kernels() -> None:

@@ -23,9 +23,8 @@ from hzlib.symmetry.group import Symmetries, symmetries_of
 from hzlib.systems.hamiltonian import Hamiltonian
 
 MOST_SITES = 256
-_PLAIN_SHARE = 0.08
-# By this share of the budget, the projected state must have passed what sweeps would reach.
-_PROBATION = 0.35
+# After the plain tree's share of the time and this one, the projection must be ahead of the sweeps.
+_PROBATION = 0.27
 # Sweeps with less than this to gain, for each site and in H's scale, are left to finish.
 _SMALL_GAIN = 1e-6
 _SECONDS_BETWEEN_SAVES = 10.0
@@ -76,9 +75,12 @@ def projected(
 
     if checkpoint is not None:
         checkpoint = own_checkpoint(checkpoint, settings)
-    earlier = _earlier_state(checkpoint, system, settings)
+    share, earlier = (
+        _plain_share(symmetries, settings),
+        _earlier_state(checkpoint, system, settings),
+    )
     if earlier is None:
-        bound = plain(_PLAIN_SHARE * settings.seconds, None)
+        bound = plain(share * settings.seconds, None)
     elif earlier.projection and earlier.projection.estimate and _is_over(earlier, settings):
         return earlier
     else:
@@ -89,7 +91,7 @@ def projected(
 
     cut_short = any(BUDGETS["time"] in warning for warning in bound.warnings)
     growing = cut_short and bound.bond_dimension < (settings.max_bond or np.inf)
-    gain = _gain_to_come(bound.stages) if growing else 0.0
+    gain = _gain_to_come(bound.stages, share) if growing else 0.0
     state, reason = None, "the plain tree was close to converging"
     if settings.fixes_sector or not 0 < gain < _SMALL_GAIN * system.n_sites * system.scale:
         state = _searched(system, settings, symmetries, bound, gain, clock, seed, checkpoint)
@@ -125,13 +127,14 @@ def _searched(
 ) -> RefinedState | None:
     """None if the plain tree wins. It always loses to a sector that the user has chosen."""
     from hzlib.symmetry.solver import Search
-    from hzlib.symmetry.walkers import local_mesh
+    from hzlib.symmetry.walkers import local_mesh, on_cpu
 
     mesh = local_mesh(blas_threads())
-    course = course_for(symmetries, settings, mesh.size, mesh.devices[0].platform != "cpu")
+    course = course_for(symmetries, settings, mesh.size, not on_cpu(mesh))
     search = Search(symmetries, settings, _downs(system), clock, mesh, course, seed)
     to_beat = np.inf if settings.fixes_sector else (bound.energy - system.offset) / system.scale
     due = time.monotonic() + _SECONDS_BETWEEN_SAVES
+    probation = _plain_share(symmetries, settings) + _PROBATION
 
     def holding(projection: Projection) -> RefinedState:
         done = bool(
@@ -146,17 +149,18 @@ def _searched(
     def report(projection: Projection, gone: float) -> bool:
         nonlocal due
         energies = projection.history[-max(4, len(projection.history) // 8) :, 1]
-        recent = float(energies[np.isfinite(energies)].mean()) if np.isfinite(energies).any() else 0
+        energies = energies[np.isfinite(energies)]
+        recent = float(energies.mean()) if len(energies) else math.nan
         if time.monotonic() > due:
             numbers = len(projection.history), system.offset + system.scale * recent, clock.elapsed
             log.info("%s: projected, step %d, energy about %.8g, %.0f s", system.tag, *numbers)
             if checkpoint is not None:
                 save_state(checkpoint, holding(projection))
             due = time.monotonic() + _SECONDS_BETWEEN_SAVES
-        noise = 2 * np.nanstd(energies) / np.sqrt(len(energies))
-        return (
-            gone < _PROBATION or len(energies) < 4 or recent - noise < to_beat - gain / system.scale
-        )
+        # Later on, too little time would be left for the sweeps to do better.
+        if not probation <= gone < probation + 0.1 or len(energies) < 4:
+            return True
+        return recent - 2 * energies.std() / len(energies) ** 0.5 < to_beat - gain / system.scale
 
     try:
         found = search.optimised(bound.projection or search.begin(), report)
@@ -167,13 +171,19 @@ def _searched(
     return holding(found) if found.estimate.energy + found.estimate.error < to_beat else None
 
 
-def _gain_to_come(stages: Sequence[Stage]) -> float:
-    """What the sweeps would gain in 12 times their time, if their gains fall geometrically."""
+def _plain_share(symmetries: Symmetries, settings: FinetuneSettings) -> float:
+    """A small group, as open edges leave, gains little, and the sweeps may well win."""
+    small = 2 * len(symmetries.permutations) < symmetries.system.n_sites
+    return 0.4 if small and not settings.fixes_sector else 0.08
+
+
+def _gain_to_come(stages: Sequence[Stage], share: float) -> float:
+    """What sweeps that had `share` of the time would gain in all of it, by geometric steps."""
     if len(stages) < 3:
         return 0.0
     _, energies, seconds = np.array(stages).T
     early, middle, late = np.interp(
-        np.log(seconds[-1] / [12, 3.5, 1]), np.log(seconds + 1e-9), energies
+        np.log(seconds[-1] * share ** np.array([1, 0.5, 0])), np.log(seconds + 1e-9), energies
     )
     ratio = min((middle - late) / max(early - middle, 1e-300), 0.6)
     return float((middle - late) * (ratio + ratio**2))

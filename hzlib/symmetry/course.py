@@ -36,7 +36,7 @@ def course_for(
 
     def pays(bond: int) -> bool:
         # More sites need a larger χ, and their start gains less from each sample.
-        wanted = 30_000 * (bond / 24) ** 2 * (36 / n_sites) ** 2
+        wanted = 15_000 * (bond / 24) ** 2 * (36 / n_sites) ** 2
         sweeping = 0.2 * n_sites * (bond / 32) ** 3.5
         return affordable(bond) > max(wanted, _LEAST_SAMPLES) and sweeping < settings.seconds / 6
 

@@ -1,17 +1,19 @@
 """minSR with momentum (SPRING: Goldshlager, Abrahamsen and Lin, arXiv:2401.10190)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 from jaxtyping import Inexact
 
 from hzlib.store.projections import Sector
 from hzlib.symmetry.blocks import Tensors, densities, orthonormal
 from hzlib.symmetry.kernels import Values
-from hzlib.symmetry.walkers import Walkers
+from hzlib.symmetry.walkers import Walkers, compiled, on_cpu
 
 _MOMENTUM = 0.9
 _SHIFT = 1e-2  # of the kernel's mean diagonal
@@ -45,9 +47,9 @@ def step(
     bases = [_whitening(density) for density in densities(children, tensors)]
     found = walkers.values(tensors, sector, walkers.draw(tensors, sector, samples, rng), bases)
     # NumPy knows that O O† is symmetric, and halves the work.
-    xp = np if jax.default_backend() == "cpu" else jnp
+    fit = partial(_direction, np) if on_cpu(walkers.mesh) else _on_devices(walkers.mesh)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
-        direction, energy, variance = _direction(xp, found, velocity)
+        direction, energy, variance = map(np.asarray, fit(found, velocity))
     length = np.linalg.norm(direction)
     if not np.isfinite(length):
         return Step(tensors, np.zeros_like(velocity), np.nan, np.nan)
@@ -57,7 +59,7 @@ def step(
         tensor + rate * piece.reshape(tensor.shape) @ basis.T
         for tensor, piece, basis in zip(tensors, pieces, bases, strict=True)
     ]
-    return Step(orthonormal(children, moved), direction, energy, variance)
+    return Step(orthonormal(children, moved), direction, float(energy), float(variance))
 
 
 def at_rest(tensors: Sequence[np.ndarray]) -> np.ndarray:
@@ -74,7 +76,12 @@ def _whitening(density: Inexact[np.ndarray, "out out"]) -> Inexact[np.ndarray, "
     return (vectors.conj() / np.sqrt(len(weights) * (weights + _LEAST_WEIGHT))) @ vectors.T
 
 
-def _direction(xp: Any, found: Values, velocity: np.ndarray) -> tuple[np.ndarray, float, float]:
+@cache
+def _on_devices(mesh: Mesh) -> Callable[..., Any]:
+    return compiled(partial(_direction, jnp), mesh)
+
+
+def _direction(xp: Any, found: Values, velocity: np.ndarray) -> tuple[Any, Any, Any]:
     """μv + O†(O O† + shift)⁻¹(−ε − O μv), for the centred rows O and residual ε = (H − E)Ψ."""
     amplitude, applied, rows = map(xp.asarray, found)
     wide = xp.result_type(amplitude.dtype, xp.float64)
@@ -93,4 +100,4 @@ def _direction(xp: Any, found: Values, velocity: np.ndarray) -> tuple[np.ndarray
     weights = centred(xp.linalg.solve(kernel + shift * xp.eye(len(kernel)), target)) / norm
     direction = carried + adjoint @ weights.astype(rows.dtype)
     energy, variance = xp.vdot(state, applied).real, xp.vdot(residual, residual).real
-    return np.asarray(direction), float(energy), float(variance)
+    return direction, energy, variance

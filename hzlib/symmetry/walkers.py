@@ -23,6 +23,8 @@ from hzlib.systems.hamiltonian import Hamiltonian
 
 Strings = Bool[np.ndarray, "walkers sites"]
 _MOST_DRAWS = 2000
+# Tuning each of the many small matrix products would take a GPU's compiler a minute.
+_UNTUNED = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 def local_mesh(cores: int) -> Mesh:
@@ -117,6 +119,14 @@ def walkers_for(system: Hamiltonian, state: Projection, mesh: Mesh) -> Walkers:
     return Walkers.of(system, state.blocks, state.children, mesh)
 
 
+def on_cpu(mesh: Mesh) -> bool:
+    return mesh.devices[0].platform == "cpu"
+
+
+def compiled(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=None if on_cpu(mesh) else _UNTUNED)
+
+
 def projector(sector: Sector) -> Projector:
     return Projector._make(sector[:3])
 
@@ -127,4 +137,4 @@ def _program(kernel: Callable[..., Any], wiring: Wiring, mesh: Mesh) -> Callable
         return kernel(wiring, rows, *arguments)
 
     specs = {"in_specs": (PartitionSpec(AXIS), PartitionSpec()), "out_specs": PartitionSpec(AXIS)}
-    return jax.jit(partial(jax.shard_map, mesh=mesh, check_vma=False, **specs)(share))
+    return compiled(partial(jax.shard_map, mesh=mesh, check_vma=False, **specs)(share), mesh)

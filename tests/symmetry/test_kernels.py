@@ -129,7 +129,9 @@ def test_steps_lower_the_dense_energy(name):
     assert after < before - 0.5 and abs(step.energy - after) < 0.3
 
 
-def test_several_devices_take_the_step_that_one_takes():
+def test_several_devices_take_the_step_that_one_takes(monkeypatch):
+    """They also solve for it where they are, as GPUs do, while one device leaves that to NumPy."""
+    monkeypatch.setattr(descent, "on_cpu", lambda mesh: mesh.size == 1)
     steps = []
     for devices in 1, 4:
         *_, walkers, state = case("torus", devices)

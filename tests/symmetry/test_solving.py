@@ -119,7 +119,10 @@ def test_a_run_that_resumes_ends_where_an_unbroken_one_does(state, tmp_path):
 
     whole = search.optimised(search.begin(), report)
     resumed = search.optimised(load_state(tmp_path / "state.h5").projection, lambda *_: True)
-    assert resumed.estimate == whole.estimate and len(whole.history) == 30
+    # A GPU adds in no fixed order, and a last bit can change which strings are drawn.
+    slack = 0 if jax.default_backend() == "cpu" else 5 * whole.estimate.error
+    assert abs(resumed.estimate.energy - whole.estimate.energy) <= slack
+    assert len(resumed.history) == len(whole.history) == 30
 
 
 def test_a_checkpoint_is_taken_up_and_a_finished_one_is_returned(state, tmp_path, monkeypatch):
@@ -134,10 +137,12 @@ def test_a_checkpoint_is_taken_up_and_a_finished_one_is_returned(state, tmp_path
 
 
 def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):
-    _, (row,), errors = solve("chain:8,periodic", "--symmetry")
+    _, (row,), errors = solve("chain:8,periodic", "--symmetry", "--seconds", 600)
     assert row["converged"] and row["energy_error"] == 0 and "has converged" in errors
     monkeypatch.setattr(projection, "course_for", lambda *_: Course(1, 2, 64))
-    _, (row,), errors = solve(RING, "--symmetry", "--max-bond", 8, "--max-sweeps", 4)
+    _, (row,), errors = solve(
+        RING, "--symmetry", "--max-bond", 8, "--max-sweeps", 4, "--seconds", 600
+    )
     assert row["relative_gap"] < 0.05 and row["energy_error"] == 0 and "did not get below" in errors
 
 
