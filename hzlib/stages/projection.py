@@ -14,9 +14,10 @@ from hzlib.errors import HzlibError
 from hzlib.refine.budget import Clock, blas_threads
 from hzlib.refine.outcomes import BUDGETS
 from hzlib.refine.product import classical_axes
+from hzlib.stages.resuming import saved_state
 from hzlib.store.digests import digest
 from hzlib.store.projections import Projection
-from hzlib.store.states import RefinedState, Stage, load_state, save_state
+from hzlib.store.states import RefinedState, Stage, save_state
 from hzlib.symmetry.course import compile_seconds, course_for
 from hzlib.symmetry.estimates import is_settled
 from hzlib.symmetry.group import Symmetries, symmetries_of
@@ -77,7 +78,7 @@ def projected(
         checkpoint = own_checkpoint(checkpoint, settings)
     share, earlier = (
         _plain_share(symmetries, settings),
-        _earlier_state(checkpoint, system, settings),
+        saved_state(checkpoint, system, settings),
     )
     if earlier is None:
         bound = plain(share * settings.seconds, None)
@@ -210,20 +211,3 @@ def _noted(state: RefinedState, reason: str) -> RefinedState:
 
 def _is_over(state: RefinedState, settings: FinetuneSettings) -> bool:
     return state.converged or state.seconds >= 0.95 * settings.seconds
-
-
-def _earlier_state(
-    checkpoint: Path | None, system: Hamiltonian, settings: FinetuneSettings
-) -> RefinedState | None:
-    """The saved state, if this run could have come to it."""
-    if checkpoint is None or not checkpoint.exists() or settings.max_sweeps is not None:
-        return None
-    try:
-        state = load_state(checkpoint)
-    except HzlibError:
-        log.warning("%s cannot be read, so %s is projected afresh", checkpoint, system.tag)
-        return None
-    if state.fingerprint != system.fingerprint or state.projection is None:
-        return None
-    largest = max(state.tree.bond_dimension, state.projection.bond_dimension)
-    return state if largest <= (settings.max_bond or largest) else None

@@ -23,27 +23,32 @@ def site_permutations(system: Hamiltonian, most: int) -> Permutations:
     if most < 2 or _sites_differ(system):
         return identity
     # The library sees colours, so its answer is checked against the numbers themselves.
-    generators = [one for one in _generators(system) if leaves_unchanged(system, one)]
+    generators = _verified(system, _generators(system))
     group = generated(identity, generators, most)
     if group is None:
         group = subgroup(_random_products(generators), most, identity)
-    return group[[leaves_unchanged(system, one) for one in group]]
+    return np.array(_verified(system, group))
 
 
-def leaves_unchanged(system: Hamiltonian, permutation: Int[np.ndarray, " sites"]) -> bool:
-    """Whether H is the same after each site i has moved to permutation[i]."""
+def _verified(system: Hamiltonian, elements: Iterable[np.ndarray]) -> list[np.ndarray]:
+    """Those after which each bond and each field has the numbers that it had."""
     n_sites, tolerance = system.n_sites, 100 * TOLERANCE * system.scale
-    if np.abs(system.field[permutation] - system.field).max() > tolerance:
-        return False
-    if not len(system.pairs):
-        return True
-    first, second = permutation[system.pairs.T]
-    keys = system.pairs @ [n_sites, 1]
-    wanted = np.minimum(first, second) * n_sites + np.maximum(first, second)
-    rows = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    found = system.exchange[rows] * (keys[rows] == wanted)[:, None, None]
-    found = np.where((first > second)[:, None, None], found.swapaxes(1, 2), found)
-    return bool(np.abs(found - system.exchange).max() <= tolerance)
+    # Both directions of every bond, and last a zero for the pairs that have none.
+    keys = np.concatenate([system.pairs @ [n_sites, 1], system.pairs @ [1, n_sites], [n_sites**2]])
+    both = np.concatenate([system.exchange, system.exchange.swapaxes(1, 2), np.zeros((1, 3, 3))])
+    values, kinds = np.unique(both.reshape(-1, 9), axis=0, return_inverse=True)
+    kinds, order = kinds.ravel(), np.argsort(keys)
+    own, keys, kinds = kinds[: len(system.pairs)], keys[order], kinds[order]
+
+    def keeps(element: np.ndarray) -> bool:
+        wanted = element[system.pairs[:, 0]] * n_sites + element[system.pairs[:, 1]]
+        rows = np.searchsorted(keys, wanted)
+        found = np.where(keys[rows] == wanted, kinds[rows], kinds[-1])
+        other = found != own
+        changes = values[found[other]] - values[own[other]], system.field[element] - system.field
+        return all(np.abs(change).max(initial=0) <= tolerance for change in changes)
+
+    return list(filter(keeps, elements))
 
 
 def generated(
@@ -96,7 +101,8 @@ def _random_products(generators: Sequence[np.ndarray]) -> Permutations:
     """The product replacement algorithm. A few generators join, in case all products are long."""
     rng = np.random.default_rng(0)
     pool = [*generators] * -(-10 // len(generators))
-    products, running = [], pool[0]
+    products: list[np.ndarray] = []
+    running = pool[0]
     for _ in range(20 * len(pool) + 200):
         first, second = rng.choice(len(pool), 2, replace=False)
         pool[first] = pool[first][pool[second]]

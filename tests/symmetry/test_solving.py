@@ -1,5 +1,4 @@
 import dataclasses
-import json
 from pathlib import Path
 
 import jax
@@ -7,7 +6,6 @@ import numpy as np
 import pytest
 
 import hzlib
-from hzlib.cli.app import main
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
@@ -15,36 +13,25 @@ from hzlib.optim.sharding import device_mesh
 from hzlib.refine.budget import Clock
 from hzlib.refine.problem import rotated_alike
 from hzlib.report.pictures import pictures
-from hzlib.stages import projection, runtime
+from hzlib.stages import projection
 from hzlib.stages.evaluate import evaluate
 from hzlib.stages.finetune import finetune
 from hzlib.store.states import load_state, save_state
 from hzlib.symmetry.course import Course, course_for
 from hzlib.symmetry.group import symmetries_of
 from hzlib.symmetry.solver import Search
+from tests.refine import test_command
 from tests.symmetry.cases import all_strings, expectation, matrix_of, projected_vector
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "projected-state-1.h5"
 RING = "chain:10,periodic"
 SMALL = {"symmetry": True, "max_bond": 4, "max_sweeps": 4, "seconds": 600}
+solve = test_command.solve
 
 
 @pytest.fixture(scope="module")
 def state():
     return hzlib.solve(RING, **SMALL)
-
-
-@pytest.fixture
-def solve(capsys, monkeypatch):
-    monkeypatch.setattr(runtime, "start_logging", lambda _: None)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main(["solve", "--json", *map(str, arguments)])
-        output = capsys.readouterr()
-        return ending.value.code, [*map(json.loads, output.out.splitlines())], output.err
-
-    return run
 
 
 def dense_energy(system, found):
