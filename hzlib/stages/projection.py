@@ -28,6 +28,8 @@ MOST_SITES = 256
 _PROBATION = 0.27
 # Sweeps with less than this to gain, for each site and in H's scale, are left to finish.
 _SMALL_GAIN = 1e-6
+# Of the energy. A larger forecast comes from sweeps that have hardly begun, and means nothing.
+_LARGEST_GAIN = 0.005
 _SECONDS_BETWEEN_SAVES = 10.0
 log = logging.getLogger(__name__)
 
@@ -93,6 +95,7 @@ def projected(
     cut_short = any(BUDGETS["time"] in warning for warning in bound.warnings)
     growing = cut_short and bound.bond_dimension < (settings.max_bond or np.inf)
     gain = _gain_to_come(bound.stages, share) if growing else 0.0
+    gain = min(gain, _LARGEST_GAIN * abs(bound.energy - system.offset))
     state, reason = None, "the plain tree was close to converging"
     if settings.fixes_sector or not 0 < gain < _SMALL_GAIN * system.n_sites * system.scale:
         state = _searched(system, settings, symmetries, bound, gain, clock, seed, checkpoint)
@@ -186,7 +189,8 @@ def _gain_to_come(stages: Sequence[Stage], share: float) -> float:
     early, middle, late = np.interp(
         np.log(seconds[-1] * share ** np.array([1, 0.5, 0])), np.log(seconds + 1e-9), energies
     )
-    ratio = min((middle - late) / max(early - middle, 1e-300), 0.6)
+    # The first sweeps gain much, and say little. So the error is taken to fall at least as 1 / t.
+    ratio = min((middle - late) / max(early - middle, 1e-300), share**0.5)
     return float((middle - late) * (ratio + ratio**2))
 
 

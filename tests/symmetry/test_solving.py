@@ -16,7 +16,7 @@ from hzlib.report.pictures import pictures
 from hzlib.stages import projection
 from hzlib.stages.evaluate import evaluate
 from hzlib.stages.finetune import finetune
-from hzlib.store.states import load_state, save_state
+from hzlib.store.states import Stage, load_state, save_state
 from hzlib.symmetry.course import Course, course_for
 from hzlib.symmetry.group import symmetries_of
 from hzlib.symmetry.solver import Search
@@ -131,6 +131,15 @@ def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):
         RING, "--symmetry", "--max-bond", 8, "--max-sweeps", 4, "--seconds", 600
     )
     assert row["relative_gap"] < 0.05 and row["energy_error"] == 0 and "did not get below" in errors
+
+
+def test_the_forecast_of_the_sweeps_is_not_carried_away_by_their_first_gains():
+    def gain(error):
+        stages = [Stage(1, error(seconds), seconds) for seconds in (1, 4, 16)]
+        return projection._gain_to_come(stages, 1 / 16)
+
+    assert gain(lambda t: t**-2) == pytest.approx(16**-2 - 256**-2)
+    assert gain(lambda t: -np.log(t)) < np.log(4) / 3
 
 
 def test_a_small_budget_takes_a_subgroup_unless_the_sector_is_chosen():
