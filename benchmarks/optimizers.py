@@ -34,7 +34,7 @@ from hzlib.train.step import Stepper
 
 DEVICES = 8
 RIVALS, ESTIMATORS, SEEDS = ("kfac", "muon", "adamw"), ("vmc", "exact"), (0, 1)
-MARKS = 100, 200, 400, 600
+MARKS = 50, 100, 200
 # One padded size, so that each program is compiled once.
 SITES = {"min_sites": 9, "max_sites": 16}
 POOL_SIZE, HELD_OUT, HELD_OUT_SEED = 240, 96, 2001

@@ -27,11 +27,11 @@ train:
   estimator: exact
   bond_dimension: 8
   batch: 2
-  steps: 13000
+  steps: 11000
   checkpoint_every: 500
   optimizer:
     name: muon
     learning_rate: 0.006
     weight_decay: 0.02
     warmup_steps: 50
-    decay_steps: 13000
+    decay_steps: 11000

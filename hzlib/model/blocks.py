@@ -101,7 +101,7 @@ def _cuts(bonds: Bonds) -> Iterator[Cut]:
     """Dense bonds carry all spins to the root; listed ones only those that still reach out."""
     size = bonds.real.shape[-1]
     if bonds.partners is not None:
-        yield from _listed_cuts(bonds)
+        yield from _listed_cuts(bonds, bonds.partners)
         return
     for level in range(1, size.bit_length()):
         leaves = np.arange(size).reshape(-1, 1 << (level - 1))
@@ -109,10 +109,10 @@ def _cuts(bonds: Bonds) -> Iterator[Cut]:
         yield Cut(across.swapaxes(-3, -2), leaves, None)
 
 
-def _listed_cuts(bonds: Bonds) -> Iterator[Cut]:
+def _listed_cuts(bonds: Bonds, partners: Int[np.ndarray, "sites degree"]) -> Iterator[Cut]:
     size = len(bonds.real)
-    first, places = np.nonzero(bonds.partners > np.arange(size)[:, None])
-    second, exchange = bonds.partners[first, places], bonds.exchange[first, places]
+    first, places = np.nonzero(partners > np.arange(size)[:, None])
+    second, exchange = partners[first, places], bonds.exchange[first, places]
     joined_at = np.frexp(first ^ second)[1]
     last_needed = np.zeros(size, int)
     np.maximum.at(last_needed, np.concatenate([first, second]), np.tile(joined_at, 2))

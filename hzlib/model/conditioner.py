@@ -22,6 +22,7 @@ _ROUNDS = 3
 _RANK = 4  # of the part of log w that is neither site's alone
 _BOUNDARY = EDGE_FEATURES + 7
 _LARGEST_LOG_WEIGHT = 2.5
+_TIE_BREAK = 0.004
 
 
 class Weights(NamedTuple):
@@ -122,6 +123,9 @@ def _weights(
     site, along, pinning, shared = (outputs[..., at] for at in ([0], 1, [2], slice(7, None)))
     one, signs = xp.ones_like(site), np.resize(np.array([1, -1], np.float32), _RANK)
     fields = (1 + outputs[..., [3, 3, 4]]) * field + (0.5 + outputs[..., [5, 5, 6]]) * felt
+    # Without this, rounding would choose between states that a symmetry of K makes equal.
+    leaves = np.arange(1, 1 + site.shape[-2], dtype=np.float32)[:, None]
+    pinning = pinning + _TIE_BREAK * np.sin(leaves**2)
     fields = fields + pinning * units * np.array([0, 0, 0.25], np.float32)
     return Weights(
         xp.concatenate([site, one, shared], axis=-1),

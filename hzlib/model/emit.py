@@ -26,6 +26,8 @@ from hzlib.tree.state import Tree
 MOST_SITES = 2**14
 
 _CONTESTANTS, _CONTEST_BOND = 4, 8
+# Guides and contestants where more pay: smaller trees try every cut, and larger ones take long.
+_WIDER = {32: (24, 8)}
 _DENSE_UP_TO = 64
 # Larger batches would leave the processor's cache.
 _LEAVES_AT_ONCE = 512
@@ -82,9 +84,10 @@ def model_states(
 
 def _small_states(network: Network, systems: Sequence[Hamiltonian], bond: int) -> list[ModelState]:
     bonds, rotations = _framed(dense_bonds(systems))
-    problems = Problem.of(bonds)
+    guides, width = _WIDER.get(bonds.real.shape[-1], (None, _CONTESTANTS))
+    problems = Problem.of(bonds, guides)
     sites = network.trunk(problems.features)
-    beam = search(network.router, sites, problems, list(map(automorphisms, systems)), _CONTESTANTS)
+    beam = search(network.router, sites, problems, list(map(automorphisms, systems)), width)
     owners, routes = np.nonzero(beam.distinct)[0], beam.routes[beam.distinct]
     entrants = routes, sites[owners], problems.rows(owners)
     levels, energies = network.tree_on(*entrants, min(bond, _CONTEST_BOND))

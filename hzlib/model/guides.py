@@ -26,10 +26,12 @@ def guide_count(size: int) -> int:
     return 8 if size <= 32 else 4 if size <= 128 else 1
 
 
-def guide_routes(bonds: Bonds, features: Features) -> Int[np.ndarray, "*systems guides leaves"]:
+def guide_routes(
+    bonds: Bonds, features: Features, count: int
+) -> Int[np.ndarray, "*systems guides leaves"]:
     """The site at each leaf, with the inert sites in ascending order."""
     *systems, size = bonds.real.shape
-    count, leaves = guide_count(size), min(size, _ENUMERATED)
+    leaves = min(size, _ENUMERATED)
     weights = _bond_weights(features, count)
     real = np.broadcast_to(bonds.real[..., None, :], weights.shape[:-1]).reshape(-1, size)
     weights = weights.reshape(len(real), size, -1)

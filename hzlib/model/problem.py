@@ -7,7 +7,7 @@ from jaxtyping import Int
 
 from hzlib.model.bonds import Bonds, rows_of
 from hzlib.model.features import Features, features_of
-from hzlib.model.guides import guide_routes
+from hzlib.model.guides import guide_count, guide_routes
 from hzlib.tree.backend import Array, namespace
 
 Route = Int[Array, "*systems leaves"]
@@ -22,10 +22,11 @@ class Problem(NamedTuple):
     guides: Int[Array, "*systems guides leaves"]
 
     @classmethod
-    def of(cls, framed: Bonds) -> Self:
+    def of(cls, framed: Bonds, guides: int | None = None) -> Self:
         bonds = framed.astype(np.float32)
         features = features_of(bonds)
-        return cls(bonds, features, guide_routes(bonds, features))
+        count = guides or guide_count(bonds.real.shape[-1])
+        return cls(bonds, features, guide_routes(bonds, features, count))
 
     def rows(self, chosen: Int[np.ndarray, " rows"]) -> Self:
         """Some of the systems on the leading axis."""

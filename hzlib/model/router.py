@@ -42,6 +42,7 @@ class Router(NamedTuple):
     critic: Hidden
     cost: Dense
     pointing: Dense
+    following: Dense
 
     @classmethod
     def random(cls, width: int, rng: np.random.Generator) -> Self:
@@ -51,6 +52,7 @@ class Router(NamedTuple):
             Hidden.random(_KINDS + 3, _CRITIC, rng),
             Dense.random(_CRITIC, 1, rng, gain=0.1),
             Dense.random(width, 2 * _POINTER + len(_GAINS), rng, gain=0.1),
+            Dense.random(EDGE_FEATURES, 1, rng, gain=0.1),
         )
 
     def guide_logits(
@@ -59,7 +61,8 @@ class Router(NamedTuple):
         """−Σ over a guide's blocks of the weight of the block's cut × a learned factor."""
         xp, (bonds, features, guides) = namespace(sites), problem
         keys = self.site_keys(sites).reshape(*sites.shape[:-1], 2, _KINDS, _POINTER)
-        logits = products(*xp.moveaxis(keys, (-3, -2), (0, 1)), bonds.partners)
+        own, others = xp.moveaxis(keys, (-3, -2), (0, 1))
+        logits = products(own, others, bonds.partners)
         logits = xp.moveaxis(logits, 0, -1) + self.edge_keys(features.edges)
         plain = features.affinities[..., 0, :, None] * features.units[..., None, None]
         weights = xp.concatenate([plain, plain * xp.exp(bounded(logits, 3.0))], axis=-1)
@@ -82,10 +85,11 @@ class Router(NamedTuple):
             total -= (2 * share * cuts[..., :1] * xp.exp(bounded(factors, 3.0))).sum(axis=(-2, -1))
         return total
 
-    def pointer(self, sites: Float[Array, "*systems sites width"]) -> Pointer:
+    def pointer(self, sites: Float[Array, "*systems sites width"], problem: Problem) -> Pointer:
         outputs = self.pointing(sites)
         queries, keys = outputs[..., :_POINTER], outputs[..., _POINTER : 2 * _POINTER]
-        return Pointer(queries @ keys.mT, _GAINS + 2 * outputs[..., 2 * _POINTER :])
+        follows = queries @ keys.mT + self.following(problem.features.edges)[..., 0]
+        return Pointer(follows, _GAINS + 2 * outputs[..., 2 * _POINTER :])
 
     def log_probability(
         self,
@@ -105,7 +109,9 @@ class Router(NamedTuple):
             xp.broadcast_to(xp.argsort(x), rows) for x in (route, problem.guides[guide])
         )
         last = route[np.maximum(leaves - 1, 0)] * (leaves > 0)
-        picks = pick_logs(self.pointer(sites), problem, guided, leaf_of, last, leaves, temperature)
+        picks = pick_logs(
+            self.pointer(sites, problem), problem, guided, leaf_of, last, leaves, temperature
+        )
         return total + xp.where(route[:, None] == leaves, picks, 0).sum()
 
 

@@ -63,7 +63,7 @@ def search(
     chosen, ranks = _best_distinct(ranks, hashes[:, :, 0], width)
     logs, routes = rows_of(logs, chosen), rows_of(guides, chosen)
     if size <= POINTED_UP_TO:
-        pointer, guided = router.pointer(sites), np.argsort(guides, axis=-1)
+        pointer, guided = router.pointer(sites, problems), np.argsort(guides, axis=-1)
         leaf_of, last = np.full(routes.shape, size - 1), np.zeros_like(chosen)
         blocks: list[Hashes] = []  # of the finished blocks that await their siblings
         for leaf in range(size):
@@ -91,8 +91,8 @@ def search(
             np.put_along_axis(leaf_of, last[..., None], leaf, axis=-1)
         routes = np.argsort(leaf_of, axis=-1)
     places = np.arange(width) * (np.arange(width) < (ranks > NEVER / 2).sum(axis=1)[:, None])
-    found = (rows_of(array, places).astype(np.int32) for array in (routes, chosen))
-    return Beam(*found, places == np.arange(width))
+    routes, chosen = (rows_of(array, places).astype(np.int32) for array in (routes, chosen))
+    return Beam(routes, chosen, places == np.arange(width))
 
 
 def _images(groups: Sequence[Permutations], size: int) -> UInt64[np.ndarray, "systems sites most"]:

@@ -20,6 +20,7 @@ from hzlib.optim.sharding import replicated, scattered, split
 
 Vector = Float[Array, " padded"]
 FlatObjective = Callable[[Vector], tuple[float, Vector]]
+_SUFFICIENT = 1e-4  # of the decrease that the slope promises, as in SciPy's search
 
 
 class LbfgsState(NamedTuple):
@@ -56,7 +57,7 @@ class Lbfgs:
     def search(
         self, state: LbfgsState, loss: float, gradient: Vector, objective: FlatObjective
     ) -> LbfgsState | None:
-        """The next state, or None where not even steepest descent meets Wolfe's conditions."""
+        """The next state, or None where not even steepest descent finds a lower objective."""
         for restart in False, True:
             along, history = self.direction(state, gradient, restart)
             length = self._wolfe_length(state.position, along, loss, gradient, objective)
@@ -78,10 +79,14 @@ class Lbfgs:
         if not (math.isfinite(loss) and -math.inf < slope < 0):
             return None
 
+        decreases: list[tuple[float, float]] = []
+
         @functools.cache
         def line(length: float) -> tuple[float, float]:
             value, gradient = objective(self.advance(start, along, length))
             there = float(self.slope(gradient, along))
+            if math.isfinite(value + there) and value < loss + _SUFFICIENT * length * slope:
+                decreases.append((value, length))
             # A wall makes the search step back from where the objective is not defined.
             return (value, there) if math.isfinite(value + there) else (loss - length * slope, 0.0)
 
@@ -96,4 +101,7 @@ class Lbfgs:
                 loss,
                 maxiter=20,
             )
-        return None if length is None or final_slope is None else float(length)
+        if length is not None and final_slope is not None:
+            return float(length)
+        # Where the objective has a jump, a line may hold no point that is flat enough.
+        return min(decreases)[1] if decreases else None

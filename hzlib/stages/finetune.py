@@ -11,8 +11,9 @@ from hzlib.errors import HzlibError
 from hzlib.refine.levels import check_request
 from hzlib.refine.solver import refine
 from hzlib.stages.projection import projected
+from hzlib.stages.resuming import saved_state
 from hzlib.stages.zero_shot import contestant, zero_shot
-from hzlib.store.states import RefinedState, Stage, load_state, save_state
+from hzlib.store.states import RefinedState, Stage, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.state import Tree
 
@@ -117,19 +118,7 @@ def _refined(
 def _earlier_state(
     checkpoint: Path | None, system: Hamiltonian, settings: FinetuneSettings
 ) -> RefinedState | None:
-    """The saved state, if this run could have come to it."""
-    # A count of sweeps promises the same result on every run, whatever ran before.
-    if checkpoint is None or not checkpoint.exists() or settings.max_sweeps is not None:
-        return None
-    try:
-        state = load_state(checkpoint)
-    except HzlibError:
-        log.warning("%s cannot be read, so %s starts afresh", checkpoint, system.tag)
-        return None
-    if state.fingerprint != system.fingerprint or state.method != settings.method:
-        return None
-    if state.bond_dimension > (settings.max_bond or state.bond_dimension):
-        return None
-    if max(len(state.energies), 1) != settings.states:
+    state = saved_state(checkpoint, system, settings)
+    if state is not None and max(len(state.energies), 1) != settings.states:
         return dataclasses.replace(state, converged=False, seconds=0.0)
     return state

@@ -116,7 +116,9 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
     )
     whole_pool = digest(generator, pool.stored, reading, included, options if included else None)
     start = digest(campaign.seed, campaign.model, weights)
-    burn_in = digest(start, train.bond_dimension, campaign.router, campaign.sampler, campaign.burn_in)
+    burn_in = digest(
+        start, train.bond_dimension, campaign.router, campaign.sampler, campaign.burn_in
+    )
     course = train.model_dump(
         exclude={"init", "steps", "checkpoint_every", "devices"}, exclude_defaults=True
     )

@@ -8,13 +8,14 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.model.bonds import padded_size
 from hzlib.model.emit import MOST_SITES, ModelState, model_states, usual_bond
-from hzlib.refine.budget import using_threads
+from hzlib.refine.budget import available_memory, using_threads
 from hzlib.store.models import PRETRAINED, load_model
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # Unless a model is named, it may take about a tenth of the budget, at 5 ms for each leaf.
 _BUDGET_FOR_A_LEAF = 0.05
+_BYTES_FOR_A_LEAF = 48  # × χ⁴
 
 
 def check_zero_shot(system: Hamiltonian, settings: FinetuneSettings) -> None:
@@ -52,12 +53,14 @@ def zero_shot(
 def contestant(
     system: Hamiltonian, settings: FinetuneSettings, model: Path | None
 ) -> ModelState | None:
-    """The tree of `model`, or of the shipped model where it is of use and worth its time."""
-    affordable = _BUDGET_FOR_A_LEAF * padded_size(system.n_sites) <= max(settings.seconds, 1)
-    if system.n_sites > MOST_SITES or not (model or (affordable and system.sz is None)):
-        return None
-    bond = usual_bond(system.n_sites)
-    return _emitted([system], model, min(bond, settings.max_bond or bond))[0]
+    """The tree of `model`, or of the shipped model where it is worth its time; if it fits."""
+    leaves, bond = padded_size(system.n_sites), usual_bond(system.n_sites)
+    bond = min(bond, settings.max_bond or bond)
+    wanted = system.sz is None and _BUDGET_FOR_A_LEAF * leaves <= max(settings.seconds, 1)
+    fits = (
+        system.n_sites <= MOST_SITES and _BYTES_FOR_A_LEAF * leaves * bond**4 < available_memory()
+    )
+    return _emitted([system], model, bond)[0] if fits and (model or wanted) else None
 
 
 def _emitted(

@@ -118,14 +118,14 @@ def clipped(values: Float[Array, " walkers"]) -> Float[Array, " walkers"]:
 def advantages(
     costs: Float[Array, "systems routes"], log_probability: Float[Array, "systems routes"]
 ) -> Float[Array, "systems routes"]:
-    """A_k = mean over the other routes l of (Δ_k − Δ_l) × 2 P(π prefers the worse of the two).
+    """A_k = K² / (K − 1) · q_k (Δ_k − Σ_l q_l Δ_l), with q = π normalised over the K routes.
 
-    For equally likely routes this is REINFORCE's K / (K − 1) · (Δ_k − mean Δ). Routes drawn without
-    replacement never cease to differ, so a pair must stop counting once it is ranked rightly.
+    Routes are drawn without replacement, so each stands for its own probability and not for 1 / K.
+    For equally likely routes, this is each cost less the mean of the others.
     """
-    excess, odds = (x[:, :, None] - x[:, None, :] for x in (costs, log_probability))
-    mistaken = jax.nn.sigmoid(jnp.sign(excess) * odds)
-    return 2 * (excess * mistaken).sum(axis=2) / (costs.shape[1] - 1)
+    count, chances = costs.shape[1], jax.nn.softmax(log_probability)
+    expected = (chances * costs).sum(axis=1, keepdims=True)
+    return count**2 / (count - 1) * chances * (costs - expected)
 
 
 def weighed(rows: Emitted, factors: Float[Array, " systems"]) -> Emitted:

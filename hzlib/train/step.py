@@ -179,14 +179,20 @@ class Stepper:
         self, forward: Forward, walkers: Sequence[Parked | None], shares: np.ndarray
     ) -> Share:
         trees = forward.emitted.levels, forward.problems, forward.routes
-        weights = shares, self.router_weight, self.mesh
+        given = (
+            forward.emitted,
+            forward.problems,
+            forward.routes,
+            shares,
+            self.router_weight,
+            self.mesh,
+        )
         state = info = None
         if self.estimator == "exact":
-            estimate = exact_estimate(forward.emitted, *trees[1:], *weights)
+            estimate = exact_estimate(*given)
         else:
             state, info = self._advanced(forward, walkers, _TRAINING_ADAPTATION)
-            samples = state.quaternions[:, :, -1]
-            estimate = sampled_estimate(samples, forward.emitted, *trees[1:], *weights)
+            estimate = sampled_estimate(state.quaternions[:, :, -1], *given)
         cotangents = [estimate.cotangent]
         if self.probing:
             sampled = state or self._walkers(forward, [None] * len(walkers))

@@ -20,7 +20,7 @@ from hzlib.train.batch import Prepared
 from hzlib.train.parallel import spread
 from hzlib.tree.terms import Terms, dense_terms
 
-Routes = Int[Array, "systems routes leaves"]
+Routes = Int[Array | np.ndarray, "systems routes leaves"]
 """Each system's sampled routes, then its mode route."""
 
 

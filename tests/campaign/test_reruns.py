@@ -154,3 +154,12 @@ def test_settings_are_followed_without_snakemakes_own_records(site):
 def test_a_lost_model_does_not_leave_a_stale_report(site):
     (site.outdir / "train" / "model.eqx").unlink()
     assert site.would_run() == FROM_TRAIN
+
+
+def test_without_sweeps_the_models_trees_come_in_batches_and_are_the_results(site):
+    site.configure(finetune={"max_sweeps": 0})
+    site.run()
+    rows = site.table("report/summary.csv")
+    assert [float(row["energy"]) for row in rows] == pytest.approx([-2, -0.75, -1], abs=1e-8)
+    assert all(row["energy"] == row["model_energy"] for row in rows)
+    assert "0 systems to do" in site.log("finetune-0")

@@ -62,4 +62,6 @@ zero_shot, solved = hzlib.prepare("chain:12,periodic"), hzlib.solve("chain:12,pe
 assert solved.summary()["model_energy"] == zero_shot.energy > solved.energy
 assert "jax" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", program], check=True, env=os.environ | {"JAX_PLATFORMS": "cpu"})
+    subprocess.run(
+        [sys.executable, "-c", program], check=True, env=os.environ | {"JAX_PLATFORMS": "cpu"}
+    )

@@ -67,6 +67,7 @@ def test_a_saved_state_is_used_only_by_runs_that_could_have_reached_it(tmp_path)
 
 def test_a_bond_that_cannot_fit_is_refused_with_one_that_does(monkeypatch):
     monkeypatch.setattr(solver, "available_memory", lambda: 1e7)
+    monkeypatch.setattr("hzlib.stages.zero_shot.available_memory", lambda: 1e7)
     with pytest.raises(HzlibError, match="χ = 500 needs") as refusal:
         solved(chain(40), max_bond=500)
     fitting = int(re.search(r"to (\d+) or less", str(refusal.value))[1])

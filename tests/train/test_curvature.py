@@ -108,7 +108,7 @@ def test_every_dense_layer_of_wavefunction_and_router_has_kronecker_factors():
     layers = {
         "trunk": ["embed_edge", "embed_site"],
         "trunk.layers.0": ["attend", "bias", "mix", "widen", "narrow"],
-        "router": ["site_keys", "edge_keys", "critic", "cost", "pointing"],
+        "router": ["site_keys", "edge_keys", "critic", "cost", "pointing", "following"],
         "conditioner": ["embed_site", "embed_boundary", "head"],
         **{f"conditioner.rounds.{step}": ["send", "widen", "narrow"] for step in range(3)},
     }

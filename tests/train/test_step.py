@@ -77,16 +77,17 @@ def test_sampled_energies_and_gradients_average_to_the_exact_ones():
 @pytest.mark.parametrize("estimator", ["exact", "vmc"])
 def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
     # Two singlets are the ground state, and at χ = 2 only a tree that pairs their sites holds it.
-    # The slightly stronger bonds between them lure the untrained router into the other pairings.
+    # The stronger bonds between them lure the untrained router into the other pairings.
     pairs = [(0, 1), (2, 3), (0, 2), (0, 3), (1, 2), (1, 3)]
-    exchange = np.multiply.outer([1, 1, -1.05, -1.05, -1.05, -1.05], np.eye(3))
+    exchange = np.multiply.outer([1, 1, -1.4, -1.4, -1.4, -1.4], np.eye(3))
     draw = draw_of(Hamiltonian(4, pairs, exchange, np.zeros((4, 3))))
 
     def chance_of_pairing_the_singlets(network):
-        draws = (drawn_routes(network, prepared(draw), ROUTER, rng) for _ in range(60))
+        draws = (drawn_routes(network, prepared(draw), router, rng) for _ in range(60))
         return np.mean([beam.routes[0, 0] // 2 == beam.routes[0, 1] // 2 for beam in draws])
 
-    rng = np.random.default_rng(0)
+    # The guides have those pairings too, and a warm router leaves them sooner.
+    rng, router = np.random.default_rng(0), ROUTER.model_copy(update={"temperature": 3.0})
     optimizer, network, walkers = optax.adam(0.02), tiny_network(), [None]
 
     @jax.jit
@@ -94,15 +95,14 @@ def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
         change, state = optimizer.update(gradient, state)
         return optax.apply_updates(network, change), state
 
-    assert chance_of_pairing_the_singlets(network) < 0.1
+    assert chance_of_pairing_the_singlets(network) < 1 / 3
     state = optimizer.init(network)
-    for step in range(200):
-        outcome = stepper(estimator)(network, [draw], walkers, step)
+    for step in range(80):
+        outcome = stepper(estimator, router=router)(network, [draw], walkers, step)
         (network, state), walkers = updated(network, outcome.gradient, state), outcome.walkers
     network = jax.device_get(network)
-    # The loss ranks routes and then lets them be, so the others keep some chance.
-    assert chance_of_pairing_the_singlets(network) > 0.6
-    likeliest = drawn_routes(network, prepared(draw), ROUTER, rng).routes[-1]
+    assert chance_of_pairing_the_singlets(network) > 0.9
+    likeliest = drawn_routes(network, prepared(draw), router, rng).routes[-1]
     assert likeliest[0] // 2 == likeliest[1] // 2
     assert dense_energy(draw.system, model_states(network, [draw.system], BOND)[0].tree) < -1.4
 
@@ -161,7 +161,7 @@ def test_clipping_and_advantages_follow_their_formulas():
     values = np.array([0.0] * 9 + [100.0], np.float32)
     assert clipped(values).tolist() == [0.0] * 9 + [50.0]
     costs = np.array([[1.0, 2.0, 6.0]])
-    assert advantages(costs, 0 * costs).tolist() == [[-3.0, -1.5, 4.5]]
-    # Routes that are ranked rightly teach nothing more; those ranked wrongly count twice.
-    np.testing.assert_allclose(advantages(costs, -30 * costs), 0, atol=1e-9)
-    assert advantages(costs, 30 * costs).tolist() == [[-6.0, -3.0, 9.0]]
+    np.testing.assert_allclose(advantages(costs, 0 * costs), [[-3, -1.5, 4.5]], rtol=1e-5)
+    # With chances of ½, ¼ and ¼, the expected cost is 2.5.
+    found = advantages(costs, np.log([[0.2, 0.1, 0.1]]))
+    np.testing.assert_allclose(found, 4.5 * np.array([[-0.75, -0.125, 0.875]]), rtol=1e-5)
