@@ -65,7 +65,9 @@ def table(systems: Sequence[Hamiltonian], columns: dict[str, np.ndarray]) -> Non
         by_family(systems, values) | {"all": np.median(values)} for values in columns.values()
     ]
     for name in medians[0]:
-        print(f"| {name} | {' | '.join(f'{abs(column[name]):.2f}' for column in medians)} |")
+        print(
+            f"| {name} | {' | '.join(f'{round(column[name], 2) + 0:.2f}' for column in medians)} |"
+        )
 
 
 def validation(network: Network) -> None:

@@ -61,6 +61,7 @@ def own_curve(native: dict, limit: float, enough: float | None = None, **setting
 
 
 def main() -> None:
+    sys.modules["matplotlib"] = None  # as the `hzlib` command does
     from hzlib.config.refinement import FinetuneSettings
     from hzlib.refine import budget
     from hzlib.refine.solver import refine

@@ -48,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that cannot show σ must not stop the program.
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        # The process is ours and draws nothing, but igraph would spend a second on importing this.
+        sys.modules.setdefault("matplotlib", None)  # type: ignore[arg-type]
     try:
         app(arguments, prog_name="hzlib")
     except HzlibError as error:
