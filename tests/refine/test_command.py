@@ -95,9 +95,9 @@ def test_a_plain_solve_imports_no_jax_and_the_solver_no_diagonalisation():
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 
-def test_zero_shot_rows_come_in_the_order_of_the_input_whatever_their_batches():
+def test_zero_shot_rows_come_in_the_order_of_the_input_whatever_their_batches(solve):
     specs = ["chain:12", "chain:4,periodic", "chain:10", "chain:3"]
-    _, rows = solve(*specs, "--zero-shot")
+    _, rows, _ = solve(*specs, "--zero-shot")
     assert [row["n_sites"] for row in rows] == [12, 4, 10, 3]
     assert all(row["shape"] == "model" and row["energy"] == row["model_energy"] for row in rows)
     assert all(-1e-9 < row["relative_gap"] < 0.01 for row in rows)
