@@ -15,7 +15,6 @@ from pathlib import Path
 import numpy as np
 import yaml
 from scipy.spatial.transform import Rotation
-from threadpoolctl import threadpool_limits
 
 from benchmarks.model_cases import (
     BENCHMARK_SEED,
@@ -27,7 +26,7 @@ from benchmarks.model_cases import (
     percent,
     references,
 )
-from benchmarks.refinement import shared, show, within
+from benchmarks.refinement import run_cases, shared, show, within
 from hzlib.model.bonds import listed_bonds
 from hzlib.model.emit import model_states
 from hzlib.model.frames import classical_directions
@@ -230,17 +229,8 @@ CASES: dict[str, Callable[[Network], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--model", type=Path, default=PRETRAINED)
-    arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
-        parser.error(f"no case is called {unknown.pop()}")
-    for name in arguments.cases or CASES:
-        try:
-            with threadpool_limits(1):
-                CASES[name](load_model(arguments.model))
-        except FileNotFoundError as error:
-            print(f"{name} is skipped: {error.filename} is absent")
+    run_cases(parser, CASES, lambda arguments: load_model(arguments.model))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -231,20 +232,29 @@ CASES: dict[str, Callable[[Bench], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
-    parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers")
-    parser.add_argument("--curves", type=Path, help="a JSON file that keeps the curves")
+def run_cases(
+    parser: argparse.ArgumentParser,
+    cases: dict[str, Callable[[Any], None]],
+    given: Callable[[argparse.Namespace], Any],
+) -> None:
+    """Run the cases that are named, or all, on one thread. Each gets `given(arguments)`."""
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(cases))
     arguments = parser.parse_args()
-    if unknown := set(arguments.cases) - set(CASES):
+    if unknown := set(arguments.cases) - set(cases):
         parser.error(f"no case is called {unknown.pop()}")
-    for name in arguments.cases or CASES:
+    for name in arguments.cases or cases:
         try:
             with threadpool_limits(1):
-                CASES[name](Bench(arguments.peers, arguments.curves))
+                cases[name](given(arguments))
         except FileNotFoundError as error:
             print(f"{name} is skipped: {error.filename} is absent")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", default=sys.executable, help="the Python that has the peers")
+    parser.add_argument("--curves", type=Path, help="a JSON file that keeps the curves")
+    run_cases(parser, CASES, lambda arguments: Bench(arguments.peers, arguments.curves))
 
 
 if __name__ == "__main__":

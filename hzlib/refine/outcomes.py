@@ -10,6 +10,9 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tree.expectation import tree_energy
 from hzlib.tree.state import Tree
 
+CLEARLY_LOWER = -1e-12
+"""The `tie` under which rounding cannot make an entrant win."""
+
 BUDGETS = {
     "time": "the time ran out; raise `seconds`",
     "sweeps": "the sweeps ran out; raise `max_sweeps`",
@@ -77,7 +80,7 @@ def best_of(
     state: RefinedState,
     terms: Terms,
     entrants: Mapping[str, Tree],
-    tie: float = -1e-12,
+    tie: float = CLEARLY_LOWER,
 ) -> RefinedState:
     """`state`, unless an entrant is lower, by more than −`tie` for each site in H's scale."""
     for name, tree in entrants.items():

@@ -17,7 +17,7 @@ from hzlib.refine.costs import EXACT_UP_TO, largest_bond, memory_needed
 from hzlib.refine.entries import climb_of, product_start
 from hzlib.refine.layout import Layout
 from hzlib.refine.levels import check_request, with_excited_states
-from hzlib.refine.outcomes import BUDGETS, best_of, stages_of, state_from, state_of
+from hzlib.refine.outcomes import BUDGETS, CLEARLY_LOWER, best_of, stages_of, state_from, state_of
 from hzlib.refine.problem import Problem, pose
 from hzlib.refine.product import classical_axes, mean_fields, product_energy, product_tree
 from hzlib.refine.shapes import SMALL, candidate_shapes
@@ -201,7 +201,7 @@ def _classical(
         tree = product_tree(children, vectors)
         state = state_of(system, tree, terms, "product", converged, energy * system.scale)
         report(partial(best_of, system, state, terms, entrants), state.stages[-1])
-    return best_of(system, state, terms, entrants, tie=1e-13 if keep_shape else -1e-12)
+    return best_of(system, state, terms, entrants, tie=1e-13 if keep_shape else CLEARLY_LOWER)
 
 
 def _part_by_part(

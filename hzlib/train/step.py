@@ -139,13 +139,14 @@ class Stepper:
     ) -> Forward:
         systems = [prepared(draw) for draw in draws]
         problems = _stacked([system.problem for system in systems])
-        on_host = jax.device_get(network._replace(conditioner=None))  # type: ignore[arg-type]
+        routing = without_taps(network._replace(conditioner=None))  # type: ignore[arg-type]
+        on_host = jax.device_get(routing)
         seeds = np.asarray(jax.random.key_data(keys.routes))
         beams = _stacked(
             [
                 Beam(**kept)
                 if self.fixed_routes and kept
-                else drawn_routes(without_taps(on_host), system, self.router, default_rng(seed))
+                else drawn_routes(on_host, system, self.router, default_rng(seed))
                 for system, seed, kept in zip(systems, seeds, before, strict=True)
             ]
         )
