@@ -4,7 +4,8 @@ A small system's rows list every site, so that its shapes depend only on its pad
 systems can share leading axes. A large one's rows list the strongest partners, and it goes alone.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -48,6 +49,18 @@ class Bonds(NamedTuple):
 def padded_size(n_sites: int) -> int:
     """The number of leaves of the model's tree: a power of two, from 4."""
     return max(4, 1 << (n_sites - 1).bit_length())
+
+
+def by_padded_size(
+    systems: Iterable[Hamiltonian], most: Callable[[int], int]
+) -> Iterator[list[int]]:
+    """The systems' rows, in lists that share a padded size and hold at most `most(that size)`."""
+    buckets = defaultdict(list)
+    for row, system in enumerate(systems):
+        buckets[padded_size(system.n_sites)].append(row)
+    for size, rows in buckets.items():
+        step = most(size)
+        yield from (rows[start : start + step] for start in range(0, len(rows), step))
 
 
 def dense_bonds(systems: Sequence[Hamiltonian]) -> Bonds:

@@ -3,7 +3,6 @@
 The beam's routes hold a contest. Each gets its tree at a small χ, and the lowest energy wins.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from jaxtyping import Float
 
 from hzlib.errors import HzlibError
 from hzlib.model.blocks import tree_energies
-from hzlib.model.bonds import Bonds, dense_bonds, listed_bonds, padded_size
+from hzlib.model.bonds import Bonds, by_padded_size, dense_bonds, listed_bonds, padded_size
 from hzlib.model.frames import classical_directions, classical_frames, spinor_rotations
 from hzlib.model.network import Network
 from hzlib.model.problem import Problem, bonds_on
@@ -53,12 +52,9 @@ def usual_bond(n_sites: int) -> int:
 
 def batches(systems: Sequence[Hamiltonian]) -> Iterator[list[int]]:
     """The rows of systems that go through the network together: they share a padded size."""
-    buckets = defaultdict(list)
-    for row, system in enumerate(systems):
-        buckets[padded_size(system.n_sites)].append(row)
-    for size, rows in buckets.items():
-        step = _LEAVES_AT_ONCE // size if size <= _DENSE_UP_TO else 1
-        yield from (rows[start : start + step] for start in range(0, len(rows), step))
+    return by_padded_size(
+        systems, lambda size: _LEAVES_AT_ONCE // size if size <= _DENSE_UP_TO else 1
+    )
 
 
 def model_states(
@@ -109,11 +105,7 @@ def _small_states(network: Network, systems: Sequence[Hamiltonian], bond: int) -
 def _large_state(network: Network, system: Hamiltonian, bond: int) -> ModelState:
     bonds, rotations = _framed(listed_bonds(system))
     problem = Problem.of(bonds)
-    with accelerator() as xp:
-        if xp is np or len(bonds.real) < _SHARDED_FROM:
-            sites = network.trunk(problem.features, bonds.partners)
-        else:
-            sites = sharded_trunk(network, problem)
+    sites = _large_trunk(network, problem)
     beam = search(network.router, sites, problem, [automorphisms(system)], _CONTESTANTS)
     route, *rivals = routes = beam.routes[beam.distinct]
     if rivals:
@@ -122,6 +114,15 @@ def _large_state(network: Network, system: Hamiltonian, bond: int) -> ModelState
     levels, _ = network.tree_on(route, sites, problem, bond)
     tree = unpadded(in_double(levels), route, rotations, system.n_sites)
     return ModelState(tree, float(tree_energy(system, tree).total + system.offset))
+
+
+def _large_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:
+    # The size comes first, since looking for a GPU starts JAX.
+    if len(problem.bonds.real) >= _SHARDED_FROM:
+        with accelerator() as xp:
+            if xp is not np:
+                return sharded_trunk(network, problem)
+    return network.trunk(problem.features, problem.bonds.partners)
 
 
 def sharded_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:

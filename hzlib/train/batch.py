@@ -1,7 +1,6 @@
-"""Pool draws as padded arrays, grouped by size."""
+"""Pool draws as padded arrays."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict
 from typing import NamedTuple
 
 import jax
@@ -55,16 +54,6 @@ def prepared(draw: Draw) -> Prepared:
         np.argsort(draw.order)[group[:, draw.order]],
         spinor_rotations(frames[:n_sites] @ rotations),
     )
-
-
-def groups(draws: Sequence[Draw], size: int) -> Iterator[list[int]]:
-    """The draws' positions, in lists of at most `size` that share a padded size."""
-    buckets = defaultdict(list)
-    for position, draw in enumerate(draws):
-        buckets[padded_size(draw.system.n_sites)].append(position)
-    for positions in buckets.values():
-        for start in range(0, len(positions), size):
-            yield positions[start : start + size]
 
 
 def _remembered(system: Hamiltonian) -> tuple[Float[np.ndarray, "sites 3"], Permutations]:

@@ -13,12 +13,13 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from numpy.random import default_rng
 
 from hzlib.config.training import RouterSettings, SamplerSettings
+from hzlib.model.bonds import by_padded_size
 from hzlib.model.network import Network
 from hzlib.model.problem import Problem
 from hzlib.model.search import Beam
 from hzlib.sampling.tempering import Info, Walkers
 from hzlib.store.pool_reader import Draw
-from hzlib.train.batch import Prepared, groups, prepared
+from hzlib.train.batch import Prepared, prepared
 from hzlib.train.curvature import probe_cotangent
 from hzlib.train.estimators import exact_estimate, sampled_estimate
 from hzlib.train.roles import curvature_of, with_taps, without_taps
@@ -106,7 +107,7 @@ class Stepper:
         after: list[Parked | None] = [None] * len(draws)
         rows: list[dict[str, Any]] = [{}] * len(draws)
         with jax.default_matmul_precision("highest"):
-            for positions in groups(draws, size):
+            for positions in by_padded_size((draw.system for draw in draws), lambda _: size):
                 filled = positions + positions[-1:] * (size - len(positions))
                 shares = (np.arange(size) < len(positions)).astype(np.float32) / len(draws)
                 keys = _keys(self.seed, _TRAINING, step, np.array(filled))
