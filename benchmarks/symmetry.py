@@ -132,11 +132,14 @@ def by_a_peer(run: dict, options: argparse.Namespace) -> dict:
         points = [json.loads(line) for line in (stopped.stdout or b"").splitlines()]
     if not points:
         return {"energy": None}
+    found = {"steps": len(points), "curve": points[:: -(-len(points) // 40)]}
     last = [energy for _, energy in points[-max(len(points) // 10, 4) :]]
     if run["solver"].startswith("tenpy") or len(last) < 2:
-        return {"energy": last[-1], "energy_error": 0.0, "steps": len(points)}
-    error = np.std(last, ddof=1) / len(last) ** 0.5
-    return {"energy": np.mean(last), "energy_error": error, "steps": len(points)}
+        return found | {"energy": last[-1], "energy_error": 0.0}
+    return found | {
+        "energy": np.mean(last),
+        "energy_error": np.std(last, ddof=1) / len(last) ** 0.5,
+    }
 
 
 def carry_out(runs: list[dict], options: argparse.Namespace) -> None:
