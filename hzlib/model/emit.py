@@ -18,7 +18,7 @@ from hzlib.model.problem import Problem, bonds_on
 from hzlib.model.search import automorphisms, search
 from hzlib.model.unpadding import in_double, unpadded
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.backend import accelerator
+from hzlib.tree.backend import jax_has_gpu
 from hzlib.tree.expectation import tree_energy
 from hzlib.tree.state import Tree
 
@@ -118,10 +118,8 @@ def _large_state(network: Network, system: Hamiltonian, bond: int) -> ModelState
 
 def _large_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:
     # The size comes first, since looking for a GPU starts JAX.
-    if len(problem.bonds.real) >= _SHARDED_FROM:
-        with accelerator() as xp:
-            if xp is not np:
-                return sharded_trunk(network, problem)
+    if len(problem.bonds.real) >= _SHARDED_FROM and jax_has_gpu():
+        return sharded_trunk(network, problem)
     return network.trunk(problem.features, problem.bonds.partners)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hzlib.refine.operators import transformed
-from hzlib.tree.backend import Array, namespace, noise
+from hzlib.tree.backend import Array, namespace, noise, on_host
 from hzlib.tree.state import Tree
 
 # Weights come from a Gram matrix, which resolves nothing smaller.
@@ -41,8 +41,8 @@ def directions(matrix: Array, row_charges: np.ndarray | None) -> Directions:
     xp = namespace(matrix)
     if row_charges is None:
         weights, mixing = xp.linalg.eigh(matrix.conj().T @ matrix)
-        return Directions(matrix, None, np.asarray(weights)[::-1], mixing[:, ::-1], None)
-    host = np.asarray(matrix)
+        return Directions(matrix, None, on_host(weights)[::-1], mixing[:, ::-1], None)
+    host = on_host(matrix)
     parts = [(np.zeros(0), np.zeros((host.shape[1], 0)), np.zeros(0, int))]
     for charge in np.unique(row_charges[row_charges != IMPOSSIBLE]):
         rows = host[row_charges == charge]

@@ -71,7 +71,7 @@ class Challenge:
             return
         for ups in sorted(self._neighbours(sectors) - self.tried):
             self.tried.add(ups)
-            layout = Layout(dataclasses.replace(sectors, ups=ups), self.layout.children, terms.xp)
+            layout = Layout(dataclasses.replace(sectors, ups=ups), self.layout.children)
             start = product_start(
                 layout, mean_fields(layout.problem, terms.rng, terms.clock.expired)[0]
             )

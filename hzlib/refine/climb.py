@@ -1,6 +1,7 @@
 """One contestant's ascent: a tree of one shape that improves while its χ rises."""
 
 import dataclasses
+import logging
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from hzlib.refine.budget import Clock, using_threads
 from hzlib.refine.costs import ACTIONS, largest_bond, sweep_work
 from hzlib.refine.layout import Layout
 from hzlib.refine.sweep import Allowance, Sweeper, Tally
-from hzlib.tree.backend import Namespace
+from hzlib.tree.backend import cupy_on_a_gpu
 from hzlib.tree.state import Tree, isometric
 
 FIRST_BOND = 8
@@ -27,6 +28,9 @@ _COST_OF_WEIGHT = 12.0
 _WORK_GROWTH = 2.2
 # Lower by less than this, relatively, is rounding.
 _TIE = 1e-13
+# The work of a round, in all and for each site, from which a GPU repays its start and its calls.
+_WORTH_A_GPU, _WORTH_A_GPU_FOR_A_SITE = 1.0, 0.03
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +42,6 @@ class Terms:
     rng: np.random.Generator
     memory: float
     threads: int = 1
-    xp: Namespace = np
     lower: Sequence[Tree] = ()  # states to stay orthogonal to
     penalty: float = 0.0
 
@@ -72,7 +75,7 @@ class Climb(ABC):
         self._gain = self._truncated = np.inf
         self._settling = False  # at the largest χ, once new directions no longer help
         self._pace = 1.0  # seconds for a unit of work
-        self.value, self._best = self.sweeper.value, dict(self.sweeper.tensors)
+        self.value, self._best = self.sweeper.value, self.sweeper.host_tensors()
         self._record(min(tree.bond_dimension, self.cap))
         if terms.settings.max_sweeps == 0:
             self.stopped = "sweeps"
@@ -127,7 +130,7 @@ class Climb(ABC):
     def _keep_if_best(self) -> None:
         """Of equal states the first stays, so that a degenerate one is not mixed at random."""
         if self.sweeper.value < self.value - _TIE * abs(self.value):
-            self.value, self._best = self.sweeper.value, dict(self.sweeper.tensors)
+            self.value, self._best = self.sweeper.value, self.sweeper.host_tensors()
             self._record(self.sweeper.bond_dimension)
         else:
             self._record(self.history[-1].bond_dimension)
@@ -187,11 +190,30 @@ class SweepClimb(Climb):
     """A round is one sweep."""
 
     _actions = ACTIONS
+    _gpu_tried = False
 
     def _allowance(self) -> Allowance:
         return Allowance(self.cap, explore=not self._settling)
 
     def _round(self) -> None:
+        try:
+            self._take_gpu_if_it_pays()
+            self._sweep()
+        except (MemoryError, RuntimeError, ImportError, OSError) as error:
+            if self.sweeper.xp is np:
+                raise
+            tag, reason = self.problem.source.tag, str(error).partition("\n")[0]
+            log.warning("%s: the GPU failed at χ = %d (%s); on with the CPU", tag, self.cap, reason)
+            self.sweeper = self._sweeper(self.layout.rooted(self._best))
+
+    def _take_gpu_if_it_pays(self) -> None:
+        least = max(_WORTH_A_GPU, _WORTH_A_GPU_FOR_A_SITE * self.problem.n_sites)
+        if not self._gpu_tried and self._work_at(self.cap) > least:
+            self._gpu_tried = True
+            if cupy := cupy_on_a_gpu():
+                self.sweeper.move_to(cupy)
+
+    def _sweep(self) -> None:
         sweeper, before, work = self.sweeper, self.sweeper.value, self.sweeper.work
         allowance, tolerance = self._allowance(), 0.01 * self.goal**0.5
         sweeper.coarse = self.error > 1e-6 * self.problem.n_sites

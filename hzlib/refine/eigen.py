@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hzlib.tree.backend import Array, namespace, with_row
+from hzlib.tree.backend import Array, namespace, on_host
 
 BASIS = 16
 _KEPT_ON_RESTART = 5
@@ -40,9 +40,9 @@ def lowest_eigenpair(
     previous = np.zeros(0)
     for used in range(1, actions + 1):
         image = apply(direction) if used == 1 else apply_roughly(direction)
-        basis, images = with_row(basis, size, direction), with_row(images, size, image)
+        basis[size], images[size] = direction, image
         size += 1
-        small[size - 1, :size] = images[:size] @ direction.conj()
+        small[size - 1, :size] = on_host(images[:size] @ direction.conj())
         values, vectors = np.linalg.eigh(small[:size, :size])
         value, weights = float(values[0]), xp.asarray(vectors[:, 0])
         vector = weights @ basis[:size]
@@ -59,8 +59,8 @@ def lowest_eigenpair(
             # With the previous vector kept as well, a restart loses almost nothing.
             chosen = np.column_stack([vectors[:, :_KEPT_ON_RESTART], np.append(previous, 0)])
             chosen, size = np.linalg.qr(chosen)[0], _KEPT_ON_RESTART + 1
-            basis = with_row(basis, slice(size), xp.asarray(chosen.T) @ basis)
-            images = with_row(images, slice(size), xp.asarray(chosen.T) @ images)
+            basis[:size] = xp.asarray(chosen.T) @ basis
+            images[:size] = xp.asarray(chosen.T) @ images
             overlaps = vectors.conj().T @ chosen
             small[:size, :size] = overlaps.conj().T * values @ overlaps
         previous = vectors[:, 0]

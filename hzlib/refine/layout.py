@@ -12,7 +12,6 @@ import numpy as np
 from jaxtyping import Float
 
 from hzlib.refine.problem import Problem
-from hzlib.tree.backend import Namespace, rounded
 from hzlib.tree.couplings import stream_couplings
 from hzlib.tree.state import Children, Tree, isometric, subtree_sizes
 
@@ -37,10 +36,9 @@ class Layout:
         self,
         problem: Problem,
         children: Children,
-        xp: Namespace = np,
         check_time: Callable[[], None] = lambda: None,
     ) -> None:
-        self.problem, self.children, self.xp = problem, children, xp
+        self.problem, self.children = problem, children
         n_sites = problem.n_sites
         self.sizes = subtree_sizes(children).tolist()
         self.neighbours = {
@@ -124,7 +122,7 @@ class Layout:
 
     def rooted(self, tensors: dict[int, np.ndarray]) -> Tree:
         """The isometric tree of tensors in any gauge."""
-        ordered = [np.asarray(tensors[node]) for node in sorted(tensors)]
+        ordered = [tensors[node] for node in sorted(tensors)]
         if self.problem.n_sites > 2:
             ordered.append(np.eye(tensors[self.top].shape[2])[:, :, None])
         return isometric(Tree(self.children, tuple(ordered), np.ones(1)))
@@ -169,15 +167,8 @@ class Layout:
     ) -> dict[tuple[int, int], Link]:
         near, strength, far = np.linalg.svd(matrix * norms, full_matrices=False)
         rank = int(np.count_nonzero(strength > 1e-14))
-        factors = near.T[:rank], far[:rank] / norms, strength[:rank]
-        near, far, strength = (self._on_device(factor) for factor in factors)
+        near, far, strength = near.T[:rank], far[:rank] / norms, strength[:rank]
         return {
             (first, second): Link(near, far, strength),
             (second, first): Link(far, near, strength),
         }
-
-    def _on_device(self, array: np.ndarray) -> np.ndarray:
-        if self.xp is np:
-            return array
-        padding = [(0, rounded(size, self.xp) - size) for size in array.shape]
-        return self.xp.asarray(np.pad(array, padding))

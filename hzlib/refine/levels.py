@@ -98,7 +98,7 @@ def _next_level(system: Hamiltonian, terms: Terms) -> RefinedState:
     np.add.at(strengths, system.pairs, np.linalg.norm(problem.exchange, axis=(1, 2))[:, None])
     penalty = np.sort(strengths)[-2 * len(terms.lower).bit_length() :].sum() + 1
     terms = dataclasses.replace(terms, penalty=float(penalty))
-    layout = Layout(problem, ground.children, terms.xp)
+    layout = Layout(problem, ground.children)
     starts = [random_start(layout, terms.rng)]
     if system.n_sites > SMALL:
         vectors = mean_fields(problem, terms.rng, terms.clock.share(0.15).expired)[0]

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hzlib.refine.layout import OTHER_LEGS, Link
-from hzlib.tree.backend import Array, namespace, single
+from hzlib.tree.backend import Array, namespace, on_host, single
 
-# Intermediate arrays of about this many entries stay in a CPU's cache.
-_CHUNK = 1 << 17
+# Intermediate arrays of about this many entries stay in a CPU's cache, or keep a GPU busy.
+_CPU_CHUNK, _GPU_CHUNK = 1 << 17, 1 << 26
 Links = dict[tuple[int, int], Link]
 
 
@@ -41,13 +41,17 @@ def two_sided(tensor: Array, first: Array, second: Array) -> Array:
     With r beside x, the sum over r is part of the second matrix product.
     """
     count, rows, columns = tensor.shape
-    step = max(1, _CHUNK // (rows * second.shape[1])) if isinstance(tensor, np.ndarray) else count
+    step = max(1, _chunk(tensor) // (rows * second.shape[1]))
     pieces = []
     for start in range(0, count, step):
         piece = tensor[start : start + step]
         half = piece.reshape(-1, columns) @ second
         pieces.append(first @ half.reshape(len(piece), first.shape[1], -1))
     return pieces[0] if len(pieces) == 1 else namespace(tensor).concatenate(pieces)
+
+
+def _chunk(array: Array) -> int:
+    return _CPU_CHUNK if isinstance(array, np.ndarray) else _GPU_CHUNK
 
 
 def pair_operator(
@@ -195,7 +199,7 @@ def _eigenbasis(matrix: Array, charges: np.ndarray | None) -> Array:
     xp = namespace(matrix)
     if charges is None:
         return xp.linalg.eigh(matrix)[1]
-    host = np.asarray(matrix)
+    host = on_host(matrix)
     vectors = np.zeros_like(host)
     for charge in np.unique(charges):
         block = np.ix_(charges == charge, charges == charge)
@@ -238,7 +242,7 @@ def _sandwich(operators: Array, basis: Array) -> Array:
         return (operators.reshape(rank, -1) @ transfer.reshape(x * x, -1)).reshape(rank, size, size)
     ket = basis.reshape(x, y * size)
     bra = ket.reshape(x * y, size).conj().T
-    step = max(1, _CHUNK // basis.size)
+    step = max(1, _chunk(basis) // basis.size)
     return xp.concatenate(
         [
             bra @ (operators[start : start + step].reshape(-1, x) @ ket).reshape(-1, x * y, size)

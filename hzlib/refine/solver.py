@@ -23,7 +23,6 @@ from hzlib.refine.product import classical_axes, mean_fields, product_energy, pr
 from hzlib.refine.shapes import SMALL, candidate_shapes
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.backend import accelerator
 from hzlib.tree.graph import components, coupling_graph, spread_order
 from hzlib.tree.state import Children, Tree, balanced_shape, chain_shape
 
@@ -53,8 +52,8 @@ def refine(
     clock, rng = Clock.start(settings.seconds, spent), np.random.default_rng(seed)
     memory = 0.8 * available_memory() if system.n_sites > SMALL else np.inf
     threads = blas_threads()
-    with accelerator() as xp, using_threads(1):
-        terms = Terms(settings, clock, rng, memory, threads, xp)
+    with using_threads(1):
+        terms = Terms(settings, clock, rng, memory, threads)
         first = dataclasses.replace(terms, clock=clock.share(min(1, 1.5 / settings.states)))
         state = _ground_state(system, first, entrants or {}, keep_shape, report)
         if settings.states > 1:
@@ -121,7 +120,7 @@ def _contestants(
     layouts = {}
     if not keep_shape:
         own = candidate_shapes(problem.system, terms.settings.max_bond, terms.rng, check_time)
-        layouts = {name: Layout(problem, one, terms.xp, check_time) for name, one in own.items()}
+        layouts = {name: Layout(problem, one, check_time) for name, one in own.items()}
     # In a long run an entrant's head start soon counts for nothing. Only its shape may then be of
     # use, where ours is a bisection too, and its complex tensors would slow a real problem down.
     settings = terms.settings
@@ -130,11 +129,9 @@ def _contestants(
         if large and layouts:
             # A route with heavy cuts must not use up the time of the shapes that are ready.
             with suppress(OutOfTime):
-                layouts[name] = Layout(
-                    problem, tree.children, terms.xp, terms.clock.share(0.2).check
-                )
+                layouts[name] = Layout(problem, tree.children, terms.clock.share(0.2).check)
         else:
-            layouts[name] = Layout(problem, tree.children, terms.xp, check_time)
+            layouts[name] = Layout(problem, tree.children, check_time)
     _check_memory(list(layouts.values()), terms)
     climbs = []
     for name, layout in layouts.items():

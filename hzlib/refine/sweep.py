@@ -10,9 +10,9 @@ from hzlib.refine import basis as bases
 from hzlib.refine import operators
 from hzlib.refine.costs import ACTIONS, node_cost, step_work
 from hzlib.refine.eigen import lowest_eigenpair
-from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout
+from hzlib.refine.layout import NOWHERE, OTHER_LEGS, Edge, Layout, Link
 from hzlib.refine.operators import Block, DiagonalisedHamiltonian, LocalHamiltonian
-from hzlib.tree.backend import Array, noise, rounded, single
+from hzlib.tree.backend import Array, Namespace, noise, on_host, single
 from hzlib.tree.state import Tree, isometric
 
 _WORTH_SINGLE = 4e6  # multiply-adds of one action
@@ -58,7 +58,9 @@ class Sweeper:
         lower: Sequence[Tree] = (),
         penalty: float = 0.0,
     ) -> None:
-        self.layout, self.rng, self.penalty, self.xp = layout, rng, penalty, layout.xp
+        self.layout, self.rng, self.penalty = layout, rng, penalty
+        self.xp: Namespace = np
+        self._all_links = layout.links
         problem = layout.problem
         trees = [tree if charges else isometric(tree), *lower]
         self.dtype = np.result_type(problem.spin, *{t.dtype for one in trees for t in one.tensors})
@@ -82,6 +84,29 @@ class Sweeper:
             )
         self._stand_on(self.centre)
         self.recount()
+
+    def move_to(self, xp: Namespace) -> None:
+        """Go on with the arrays of another library."""
+
+        def moved(block: Block) -> Block:
+            energy, channels, *overlaps = map(xp.asarray, (*block[:2], *block.overlaps))
+            return Block(energy, channels, block.charges, tuple(overlaps))
+
+        self.xp = xp
+        self.tensors, *self._lower = (
+            {node: xp.asarray(tensor) for node, tensor in tensors.items()}
+            for tensors in (self.tensors, *self._lower)
+        )
+        self._sites = list(map(moved, self._sites))
+        self._blocks = {edge: moved(block) for edge, block in self._blocks.items()}
+        self._all_links = {
+            node: {pair: Link._make(map(xp.asarray, link)) for pair, link in links.items()}
+            for node, links in self._all_links.items()
+        }
+        self._stand_on(self.centre)
+
+    def host_tensors(self) -> dict[int, np.ndarray]:
+        return {node: on_host(tensor) for node, tensor in self.tensors.items()}
 
     def recount(self) -> float:
         """Contract `value` afresh. After a few steps it is only as exact as single precision."""
@@ -209,7 +234,7 @@ class Sweeper:
 
     def _stand_on(self, node: int, without: int | None = None) -> None:
         """Gather the blocks around `node`, and their operators for each pair of legs."""
-        self._links = self.layout.links[node]
+        self._links = self._all_links[node]
         self._legs = [
             self._block(NOWHERE if leg == without else vertex, node)
             for leg, vertex in enumerate(self.layout.neighbours[node])
@@ -314,14 +339,9 @@ class Sweeper:
         wanted = max(1, int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT)))
         crowded = wanted >= present
         total = room if allowance.fill else int(wanted * (1.6 if crowded else 1.2)) + 3
-        total = min(room, rounded(total, self.xp))
+        total = min(room, total)
         capped = total == allowance.cap < min(exact, rows)
         kept = min(wanted, int(total * _KEEP) if capped and allowance.explore else total)
-        if self.xp is not np:
-            kept = min(
-                rounded(kept, self.xp), int(np.count_nonzero(weights > bases.SMALLEST_WEIGHT))
-            )
-            kept = min(kept, total - max(1, total // 8) if capped and allowance.explore else total)
         kept = max(kept, 1)
         # A full bond's lightest state counts as lost. Each bond is crossed twice in a sweep.
         tally.discarded += float(weights[min(kept, total - capped) :].clip(0).sum()) / 2

@@ -60,7 +60,7 @@ def _climbed(
         climbs: list[SweepClimb] = []
         while len(climbs) < _SHAPES and not (climbs and racing.expired()):
             largest = LARGEST_BLOCK - (2 if len(climbs) % 3 == 0 else 0)
-            layout = Layout(problem, block_shape(weights, largest, rng if climbs else None), np)
+            layout = Layout(problem, block_shape(weights, largest, rng if climbs else None))
             climbs.append(
                 climbed(layout, random_start(layout, rng), min(bond, _RACE_BOND), _RACE_SWEEPS)
             )

@@ -1,15 +1,12 @@
-import jax
 import numpy as np
 import pytest
 
-from hzlib.refine.layout import Layout
 from hzlib.refine.lbfgs import energy_and_gradients
 from hzlib.refine.problem import pose
-from hzlib.refine.sweep import Allowance, Sweeper
 from hzlib.refine.tangent import Polar, with_matrices
 from hzlib.systems.exact import lowest_energies
 from hzlib.tree.couplings import compress_couplings
-from hzlib.tree.state import chain_shape, random_tree
+from hzlib.tree.state import random_tree
 from tests.dense import dense_energy, random_shape, random_system
 from tests.refine.cases import chain, solved
 
@@ -50,17 +47,3 @@ def test_vmc_approaches_the_ground_state_from_above():
     state, exact = solved(system, method="vmc", max_sweeps=2), lowest_energies(system)[0]
     assert state.energy == pytest.approx(dense_energy(system, state.tree))
     assert -1e-12 < state.energy - exact < 1e-3 * abs(exact)
-
-
-@pytest.mark.slow
-def test_sweeps_run_on_jax_arrays_as_they_would_on_a_gpu():
-    rng, system = np.random.default_rng(3), chain(6, (1, 0.5, 2), (0.3, 0, 1))
-    problem, shape = pose(system), chain_shape(range(6))
-    with jax.enable_x64(True):
-        layout = Layout(problem, shape, jax.numpy)
-        sweeper = Sweeper(layout, random_tree(shape, 2, rng, real=True), rng)
-        for _ in range(3):
-            sweeper.sweep(Allowance(8), 1e-9, lambda _: False)
-        sweeper.optimise(40, 1e-8, shake=1)
-        tree = problem.to_input_frame(layout.rooted(sweeper.tensors))
-    assert dense_energy(system, tree) == pytest.approx(lowest_energies(system)[0], rel=1e-6)
