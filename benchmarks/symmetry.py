@@ -73,15 +73,27 @@ def system_of(run: dict, file: str) -> hzlib.Hamiltonian:
     return next(system for system in hzlib.hamiltonians(file) if system.tag == run["tag"])
 
 
+def progress(history: np.ndarray, system: hzlib.Hamiltonian) -> dict:
+    """The count of steps, and [seconds, energy, its error] for each sixteenth of them."""
+    parts = np.array_split(history * [1, system.scale] + [0, system.offset], 16)
+    curve = [
+        [*part.mean(0), part[:, 1].std(ddof=1) / len(part) ** 0.5]
+        for part in parts
+        if len(part) > 1
+    ]
+    return {"steps": len(history), "curve": curve}
+
+
 def solved(run: dict, file: str) -> dict:
     """`hzlib solve --symmetry`, with all its defaults."""
-    state = hzlib.solve(system_of(run, file), symmetry=True, seconds=run["seconds"])
+    system = system_of(run, file)
+    state = hzlib.solve(system, symmetry=True, seconds=run["seconds"])
     row = state.summary()
     names = "energy", "energy_error", "variance", "bond_dimension", "tree_energy"
     found = {name: row.get(name) for name in (*names, "group_order", "effective_samples")}
     projection = state._refined.projection
-    history = projection.history[:, 1] if projection else np.zeros(0)
-    return found | {"took": row["seconds"], "steps": len(history)}
+    history = projection.history if projection else np.zeros((0, 2))
+    return found | {"took": row["seconds"]} | progress(history, system)
 
 
 def projected(run: dict, file: str) -> dict:
@@ -99,7 +111,6 @@ def projected(run: dict, file: str) -> dict:
     search = Search(symmetries_of(system), settings, None, clock, mesh, course)
     state = search.optimised(search.begin(), lambda *_: True)
     found, scale = state.estimate, system.scale
-    parts = np.array_split(state.history, 8) if len(state.history) >= 8 else []
     return {
         "energy": system.offset + scale * found.energy,
         "energy_error": scale * found.error,
@@ -108,9 +119,7 @@ def projected(run: dict, file: str) -> dict:
         "group_order": len(state.sector.flips) * min(state.sector.modulus, 2),
         "device": mesh.devices[0].device_kind,
         "took": clock.elapsed,
-        "steps": len(state.history),
-        "curve": [(part.mean(0) * [1, scale] + [0, system.offset]).tolist() for part in parts],
-    }
+    } | progress(state.history, system)
 
 
 def by_a_peer(run: dict, options: argparse.Namespace) -> dict:
