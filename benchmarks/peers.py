@@ -92,45 +92,71 @@ def netket(n_sites: int, pairs: Pairs) -> Iterator[float]:
 
 
 def netket_symmetric(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
-    """A complex RBM whose filters are shared over all the site permutations; each step's energy.
+    """Two translation-invariant RBMs, for modulus and phase, on an L×L torus numbered by rows.
 
-    It is sampled at S_z = 0 and optimised by minSR with momentum. Marshall's sign rule is built in
-    where the strongest bonds are bipartite.
+    Sampled at S_z = 0 and optimised by minSR with momentum; yields each step's energy. The signs of
+    the Néel or the 120° state are built in. A shift of 1e-3 diverges after some hundred steps.
     """
-    import jax
+    import flax.linen as nn
     import netket as nk
-    import networkx
+    import numpy as np
 
-    strongest = networkx.Graph(_strongest(pairs, couplings))
-    sides = networkx.bipartite.color(strongest) if networkx.is_bipartite(strongest) else {}
-    bonds = [(j, sides.get(a) != sides.get(b)) for j, (a, b) in zip(couplings, pairs, strict=True)]
+    shifts, colours = _torus(n_sites, pairs, couplings)
+    # With two colours the signs go into H, which then stays real.
+    neel = colours.max() == 1
+    phases = np.float32(0 if neel else np.pi / 3) * colours.astype(np.float32)
+    across = [bool(neel and colours[a] != colours[b]) for a, b in pairs]
+    bonds = list(zip(couplings, across, strict=True))
     kinds = sorted(set(bonds))
     edges = [(*pair, kinds.index(bond)) for pair, bond in zip(pairs, bonds, strict=True)]
     graph, space = nk.graph.Graph(edges=edges), nk.hilbert.Spin(0.5, n_sites, total_sz=0)
     hamiltonian = nk.operator.Heisenberg(
-        space, graph, J=[j / 4 for j, _ in kinds], sign_rule=[across for _, across in kinds]
+        space, graph, J=[j / 4 for j, _ in kinds], sign_rule=[sign for _, sign in kinds]
     )
-    sampler = nk.sampler.MetropolisExchange(space, graph=graph, n_chains=256)
-    sizes = {"n_samples": 256, "n_discard_per_chain": 0, "chunk_size": 1024}
-    group, start = graph.automorphisms(), jax.nn.initializers.normal(0.01)
-    filters = max(2, round(16 * n_sites / len(group)))
-    model = nk.models.RBMSymm(
-        group,
-        alpha=filters * len(group) / n_sites,
-        param_dtype=complex,
-        use_hidden_bias=False,
-        use_visible_bias=False,
-        kernel_init=start,
+    layer = {"alpha": 8, "use_visible_bias": False, "kernel_init": nn.initializers.normal(0.03)}
+    group = nk.utils.HashableArray(shifts)
+
+    class Network(nn.Module):
+        @nn.compact
+        def __call__(self, spins: np.ndarray) -> np.ndarray:
+            spins = spins.astype(np.float32)
+            modulus, phase = (
+                nk.models.RBMSymm(group, param_dtype=np.float32, **layer)(spins) for _ in range(2)
+            )
+            return modulus + 1j * (phase + spins @ phases)
+
+    sampler = nk.sampler.MetropolisExchange(
+        space, graph=graph, n_chains=512, sweep_size=n_sites // 2
     )
-    state = nk.vqs.MCState(sampler, model, **sizes, seed=0, sampler_seed=0)
-    options = {"diag_shift": 1e-2, "momentum": 0.5, "use_ntk": True, "on_the_fly": False}
+    sizes = {"n_samples": 512, "n_discard_per_chain": 0, "chunk_size": 1024}
+    state = nk.vqs.MCState(sampler, Network(), **sizes, seed=0, sampler_seed=0)
+    options = {"diag_shift": 1e-2, "momentum": 0.7, "use_ntk": True, "on_the_fly": False}
     driver = nk.driver.VMC_SR(
-        hamiltonian, nk.optimizer.Sgd(0.01), variational_state=state, **options
+        hamiltonian, nk.optimizer.Sgd(0.02), variational_state=state, **options
     )
     while True:
         log = nk.logging.RuntimeLog()
         driver.run(1, out=log, show_progress=False)
         yield float(log.data["Energy"]["Mean"].real.mean())
+
+
+def _torus(n_sites: int, pairs: Pairs, couplings: list[float]) -> tuple:
+    """The translations [N, N], and two or three colours [N] that split each strongest bond."""
+    import numpy as np
+
+    side = round(n_sites**0.5)
+    row, column = np.divmod(np.arange(n_sites), side)
+    shifts = (row[:, None] + row) % side * side + (column[:, None] + column) % side
+    matrix = np.zeros((n_sites, n_sites))
+    matrix[tuple(np.transpose(pairs))] = couplings
+    matrix += matrix.T
+    first, second = np.transpose(_strongest(pairs, couplings))
+    if side**2 == n_sites and all((matrix[np.ix_(one, one)] == matrix).all() for one in shifts):
+        for count, slope in (2, 1), (3, 1), (3, 2):
+            colours = (column + slope * row) % count
+            if (colours[first] != colours[second]).all():
+                return shifts, colours
+    sys.exit("netket_symmetric needs a square or triangular L×L torus that is numbered by rows.")
 
 
 def _strongest(pairs: Pairs, couplings: list[float] | None) -> Pairs:

@@ -128,7 +128,8 @@ def by_a_peer(run: dict, options: argparse.Namespace) -> dict:
     from hzlib.tree.graph import coupling_graph
 
     system = system_of(run, options.systems)
-    system = system.relabelled(chain_order(coupling_graph(system), np.random.default_rng(0)))
+    if run["solver"].startswith("tenpy"):
+        system = system.relabelled(chain_order(coupling_graph(system), np.random.default_rng(0)))
     request = {"peer": run["solver"], "n_sites": system.n_sites, "pairs": system.pairs.tolist()}
     request |= {"couplings": system.exchange[:, 2, 2].tolist(), "wall": True}
     command = [options.peer_python, str(HERE / "peers.py")]
