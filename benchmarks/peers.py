@@ -95,7 +95,7 @@ def netket_symmetric(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iter
     """Two translation-invariant RBMs, for modulus and phase, on an L×L torus numbered by rows.
 
     Sampled at S_z = 0 and optimised by minSR with momentum; yields each step's energy. The signs of
-    the Néel or the 120° state are built in. A shift of 1e-3 diverges after some hundred steps.
+    the Néel or the 120° state are built in. With a shift of 1e-3 and twice the rate, it diverges.
     """
     import flax.linen as nn
     import netket as nk
