@@ -6,7 +6,9 @@ imports nothing of hzlib, so it can run in an environment of its own.
 """
 
 import contextlib
+import itertools
 import json
+import math
 import sys
 import time
 from collections.abc import Iterator
@@ -92,16 +94,18 @@ def netket(n_sites: int, pairs: Pairs) -> Iterator[float]:
 
 
 def netket_symmetric(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iterator[float]:
-    """Two translation-invariant RBMs, for modulus and phase, on an L×L torus numbered by rows.
+    """A complex translation-invariant RBM, summed over the point group of an L×L torus.
 
     Sampled at S_z = 0 and optimised by minSR with momentum; yields each step's energy. The signs of
-    the Néel or the 120° state are built in. With a shift of 1e-3 and twice the rate, it diverges.
+    the Néel or the 120° state are built in. With a shift of 1e-2 and more momentum, it can diverge.
     """
     import flax.linen as nn
+    import jax
     import netket as nk
     import numpy as np
+    import optax
 
-    shifts, colours = _torus(n_sites, pairs, couplings)
+    shifts, turns, colours = _torus(n_sites, pairs, couplings)
     # With two colours the signs go into H, which then stays real.
     neel = colours.max() == 1
     phases = np.float32(0 if neel else np.pi / 3) * colours.astype(np.float32)
@@ -113,27 +117,40 @@ def netket_symmetric(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iter
     hamiltonian = nk.operator.Heisenberg(
         space, graph, J=[j / 4 for j, _ in kinds], sign_rule=[sign for _, sign in kinds]
     )
-    layer = {"alpha": 8, "use_visible_bias": False, "kernel_init": nn.initializers.normal(0.03)}
-    group = nk.utils.HashableArray(shifts)
+    side = round(n_sites**0.5)
+    filters, samples = (6, 512) if side <= 8 else (4, 256)
 
     class Network(nn.Module):
         @nn.compact
         def __call__(self, spins: np.ndarray) -> np.ndarray:
-            spins = spins.astype(np.float32)
-            modulus, phase = (
-                nk.models.RBMSymm(group, param_dtype=np.float32, **layer)(spins) for _ in range(2)
-            )
-            return modulus + 1j * (phase + spins @ phases)
+            images = spins.astype(np.float32)[..., turns]
+            real, imaginary = (self.fields(images, part) for part in ("real", "imaginary"))
+            square = jax.lax.complex(real**2 - imaginary**2, 2 * real * imaginary)
+            # The series of cosh, with one logarithm for many units, is five times as quick.
+            cosh = 1 + square * (0.5 + square / 24)
+            logs = jax.numpy.log(math.prod(jax.numpy.split(cosh, 2 * side, axis=-1))).sum(-1)
+            return nk.jax.logsumexp_cplx(logs + 1j * (images @ phases), axis=-1)
+
+        def fields(self, images: np.ndarray, part: str) -> np.ndarray:
+            normal = nn.initializers.normal
+            weights = self.param(part, normal(0.24 / side), (n_sites, filters), np.float32)
+            fields = images @ weights[shifts].reshape(n_sites, -1)
+            # With no bias, Ψ is even under a spin flip. The 120° state needs odd terms too.
+            if neel:
+                return fields
+            bias = self.param(f"{part} bias", normal(0.1), (filters,), np.float32)
+            return fields + jax.numpy.tile(bias, n_sites)
 
     sampler = nk.sampler.MetropolisExchange(
-        space, graph=graph, n_chains=512, sweep_size=n_sites // 2
+        space, graph=graph, n_chains=samples, sweep_size=n_sites // 2
     )
-    sizes = {"n_samples": 512, "n_discard_per_chain": 0, "chunk_size": 1024}
+    sizes = {"n_samples": samples, "n_discard_per_chain": 0, "chunk_size": 256}
     state = nk.vqs.MCState(sampler, Network(), **sizes, seed=0, sampler_seed=0)
-    options = {"diag_shift": 1e-2, "momentum": 0.7, "use_ntk": True, "on_the_fly": False}
-    driver = nk.driver.VMC_SR(
-        hamiltonian, nk.optimizer.Sgd(0.02), variational_state=state, **options
+    descent = optax.chain(
+        optax.clip_by_global_norm(2.0), optax.sgd(lambda step: 0.02 / (1 + step / 400))
     )
+    options = {"diag_shift": 3e-2, "momentum": 0.5, "use_ntk": True, "on_the_fly": False}
+    driver = nk.driver.VMC_SR(hamiltonian, descent, variational_state=state, **options)
     while True:
         log = nk.logging.RuntimeLog()
         driver.run(1, out=log, show_progress=False)
@@ -141,7 +158,7 @@ def netket_symmetric(n_sites: int, pairs: Pairs, couplings: list[float]) -> Iter
 
 
 def _torus(n_sites: int, pairs: Pairs, couplings: list[float]) -> tuple:
-    """The translations [N, N], and two or three colours [N] that split each strongest bond."""
+    """Translations [N, N], the point group [P, N], and colours [N] that split the strong bonds."""
     import numpy as np
 
     side = round(n_sites**0.5)
@@ -151,11 +168,21 @@ def _torus(n_sites: int, pairs: Pairs, couplings: list[float]) -> tuple:
     matrix[tuple(np.transpose(pairs))] = couplings
     matrix += matrix.T
     first, second = np.transpose(_strongest(pairs, couplings))
-    if side**2 == n_sites and all((matrix[np.ix_(one, one)] == matrix).all() for one in shifts):
+
+    def keeps(order: np.ndarray) -> bool:
+        return bool((matrix[np.ix_(order, order)] == matrix).all())
+
+    if side**2 == n_sites and all(map(keeps, shifts)):
+        linear_maps = (
+            (a * row + b * column) % side * side + (c * row + d * column) % side
+            for a, b, c, d in itertools.product((1, 0, -1), repeat=4)
+            if abs(a * d - b * c) == 1
+        )
+        turns = np.array(list(filter(keeps, linear_maps)))
         for count, slope in (2, 1), (3, 1), (3, 2):
             colours = (column + slope * row) % count
             if (colours[first] != colours[second]).all():
-                return shifts, colours
+                return shifts, turns, colours
     sys.exit("netket_symmetric needs a square or triangular L×L torus that is numbered by rows.")
 
 
