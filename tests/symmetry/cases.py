@@ -80,7 +80,7 @@ def case(name, devices=1):
     source, downs, number = {
         "torus": lambda: (hzlib.hamiltonian("square:3x4,periodic,J2=0.4"), 6, 5),
         "generic ring": lambda: (ring(12, rng.normal(size=(3, 3)), rng.normal(size=3)), 0, 3),
-        "odd Ising ring": lambda: (ring(7, np.diag([0, 0, 1.0]), (0.6, 0, 0)), 1, 1),
+        "odd Ising ring": lambda: (ring(9, np.diag([0, 0, 1.0]), (0.6, 0, 0)), 1, 1),
     }[name]()
     symmetries = symmetries_of(source)
     sector = symmetries.sectors(downs)[number]

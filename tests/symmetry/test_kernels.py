@@ -73,6 +73,8 @@ def test_amplitude_energy_and_gradient_match_dense_vectors(name):
         )
 
     slope = (gradient @ np.concatenate([change.ravel() for change in changes])).real
+    # A sector that holds one state has no slope, and would compare rounding errors.
+    assert abs(slope) > 0.01
     assert slope == pytest.approx((energy_at(1e-6) - energy_at(-1e-6)) / 2e-6, rel=1e-5)
 
 
