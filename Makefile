@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run setup test test-slow lint dry-run bench
+.PHONY: run setup test test-slow test-slurm lint dry-run bench
 
 run: setup
 	$(BIN)/snakemake
@@ -16,6 +16,10 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(PYTEST) -m "slow and not slurm"
+
+# One at a time: these tests preempt the whole cluster, which .ci/run starts.
+test-slurm: .venv/installed-dev
+	$(PYTEST) --numprocesses 0 -m slurm
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -22,6 +22,7 @@ def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial_finds_the_ising_transition(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text, names = manual("tutorial.md"), {}

@@ -50,6 +50,7 @@ def test_the_ising_ring_of_12_spins_matches_dense_vectors():
     np.testing.assert_allclose([row["fidelity_midpoint"] for row in rows], fields[1:] - 0.05)
 
 
+@pytest.mark.slow
 def test_the_ising_ring_of_64_spins_peaks_at_the_critical_field():
     """The sweep begins where the tree breaks the symmetry, and ends where it does not."""
     spec = "chain:64,periodic,tfi,h=0.32..0.68..0.04"

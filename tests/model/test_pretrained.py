@@ -38,6 +38,7 @@ def test_it_is_close_to_exact_and_well_ahead_of_untrained_weights():
     assert trained.mean() < 0.7 * untrained.mean()
 
 
+@pytest.mark.slow
 def test_it_serves_a_chain_longer_than_any_that_it_saw():
     system, modes = free_fermions(150, 1.0, 1.0, 0.0)
     assert 0 < 1 + hzlib.prepare(system).energy / modes.sum() < 0.01

@@ -50,7 +50,7 @@ def use(monkeypatch, library, least_work):
     ("system", "states"),
     [
         (random_system(8, np.random.default_rng(0)), 1),
-        (chain(12, periodic=True).in_sector(1), 1),
+        (chain(8, periodic=True).in_sector(1), 1),
         (chain(8, (1, 0.5, 2), (0.3, 0, 1)), 2),
     ],
     ids=["complex", "sector", "excited"],

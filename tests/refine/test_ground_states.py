@@ -48,6 +48,7 @@ def test_general_couplings_give_the_dense_ground_state(n_sites):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_the_panel_and_the_edge_cases_are_solved():
     files = [SHARED / "systems" / name for name in ("panel.jsonl", "edge_cases.jsonl")]
     for system in load_systems(files):

@@ -37,6 +37,7 @@ def test_levels_within_a_sector():
 
 
 @pytest.mark.parametrize("jy, hz, degeneracy", [(0, 0.7, 1), (0, 0.1, 2), (1, 0.3, 1)])
+@pytest.mark.slow
 def test_the_gaps_of_a_long_chain_are_its_lowest_modes(jy, hz, degeneracy):
     system, modes = free_fermions(26, 1, jy, hz)
     state = solved(system, states=3)

@@ -121,6 +121,7 @@ def test_chunks_change_no_result():
     np.testing.assert_array_equal(found["all"], 2 * walkers)
 
 
+@pytest.mark.slow
 def test_two_errors_cover_a_tree_s_energy_in_90_to_99_percent_of_runs():
     """200 runs of 16 walkers each, side by side; walkers share nothing but the fixed tuning."""
     system, tree = cases.case(3, bond=2)

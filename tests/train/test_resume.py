@@ -105,6 +105,7 @@ def test_a_damaged_newest_checkpoint_costs_only_time(tmp_path, pool, uninterrupt
     assert "Going back to the checkpoint of step 18" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, pool, monkeypatch):
     expected, real = results(train_in(tmp_path / "whole", pool, steps=4)), os.fsync
     for room in range(0, 33, 3):

@@ -59,6 +59,7 @@ def test_the_exact_gradient_is_the_slope_of_the_logged_energy():
     assert slope == pytest.approx(np.linalg.norm(flat(gradient)), rel=0.02)
 
 
+@pytest.mark.slow
 def test_sampled_energies_and_gradients_average_to_the_exact_ones():
     network, draw, walkers = tiny_network(), draw_of(SYSTEM), None
     gaps, gradients = [], {"vmc": [], "exact": []}
