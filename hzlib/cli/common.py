@@ -34,6 +34,7 @@ States = Annotated[
 
 _DIGITS = {"seconds": 3, "relative_gap": 3, "v_score": 3, "variance": 3, "tau": 3, "r_hat": 4}
 _DIGITS |= {"energy_error": 2, "mc_error": 2, "variance_error": 2, "effective_samples": 6}
+_DIGITS |= {"energy_per_site_error": 2, "relative_gap_error": 2, "v_score_error": 2}
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -43,8 +43,11 @@ def trends(result: Result) -> dict[str, float]:
     if "entropy/von_neumann" in arrays:
         numbers["largest entropy"] = arrays["entropy/von_neumann"].max()
     if "structure_factor/values" in arrays:
-        peak = arrays["structure_factor/values"].sum(1).max()
-        numbers["structure peak"] = peak / result.row["n_sites"]
+        totals, n_sites = arrays["structure_factor/values"].sum(1), result.row["n_sites"]
+        numbers["structure peak"] = totals.max() / n_sites
+        if (errors := arrays.get("structure_factor/values_error")) is not None:
+            # The components share their samples, and the sum of their errors holds even so.
+            numbers["structure peak_error"] = errors[totals.argmax()].sum() / n_sites
     return numbers
 
 

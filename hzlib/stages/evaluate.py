@@ -155,6 +155,8 @@ def _compared(system: Hamiltonian, energy: float, error: float = 0.0) -> Result:
     excess = energy - reference.energy
     if abs(reference.energy) > _rounding(system):
         row["relative_gap"] = excess / abs(reference.energy)
+        if error:
+            row["relative_gap_error"] = error / abs(reference.energy)
     # Published energies are rounded, often to eight digits.
     slack = 1e-6 * abs(reference.energy) + _rounding(system) + _LARGEST_DEVIATION * error
     if reference.kind == "exact" and excess < -slack:
@@ -181,6 +183,7 @@ def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float
     }
     if abs(energy - system.offset) > _rounding(system):
         row["v_score"] = system.n_sites * spread.mean / centre**2
+        row["v_score_error"] = system.n_sites * spread.error / centre**2
     if scale * np.sqrt(mean.variance) < _rounding(system):
         # An eigenstate's local energies differ by rounding alone, which has no time series.
         row |= {"tau": 1.0, "r_hat": 1.0}

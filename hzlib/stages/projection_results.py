@@ -25,10 +25,12 @@ def summary(system: Hamiltonian, state: RefinedState) -> Result:
     assert projection is not None and projection.estimate is not None
     found, sector = projection.estimate, projection.sector
     energy = system.offset + scale * found.energy
+    error = math.hypot(scale * found.error, 1e-14 * (system.n_sites * scale))
     row: dict[str, Any] = {
         "energy": energy,
-        "energy_error": math.hypot(scale * found.error, 1e-14 * (system.n_sites * scale)),
+        "energy_error": error,
         "energy_per_site": energy / system.n_sites,
+        "energy_per_site_error": error / system.n_sites,
         "variance": scale * (scale * found.variance),
         "variance_error": scale * (scale * found.variance_error),
         "bond_dimension": projection.bond_dimension,
@@ -39,6 +41,7 @@ def summary(system: Hamiltonian, state: RefinedState) -> Result:
     }
     if abs(found.energy) > 1e-10 * system.n_sites:
         row["v_score"] = system.n_sites * found.variance / found.energy**2
+        row["v_score_error"] = system.n_sites * found.variance_error / found.energy**2
     # A subgroup numbers its sectors in another way than `sector` does.
     if np.count_nonzero(~sector.flips) == state.site_permutations:
         row["sector"] = sector.number

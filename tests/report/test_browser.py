@@ -147,6 +147,32 @@ def test_5000_systems_sort_filter_and_page_in_a_small_document(opened, tmp_path)
     assert column(tab, "converged") == ["no"] * 10
 
 
+def test_sampled_values_are_shown_with_their_errors(opened, tmp_path):
+    systems = hzlib.hamiltonians("chain:2,h=1,2")
+    row = {"energy": -1.23456, "energy_error": 0.012, "mc_energy": -1.3, "mc_error": 0.25}
+    row |= {"energy_per_site": -0.61728, "energy_per_site_error": 0.006}
+    arrays = {
+        "structure_factor/wavevectors": np.array([[0.0], [np.pi]]),
+        "structure_factor/values": np.array([[0.1] * 3, [0.5] * 3]),
+        "structure_factor/values_error": np.array([[0.09] * 3, [0.01] * 3]),
+    }
+    page = Page(systems, None)
+    page.add(Result(describe(systems[0]) | row, arrays))
+    page.add(Result(describe(systems[1]) | {"energy": -2.34567, "energy_error": 0.0}))
+    page.write(tmp_path / "index.html", settings={})
+    tab = opened(tmp_path / "index.html")
+    assert column(tab, "energy") == ["-1.235 ± 0.012", "-2.34567"]
+    expect(tab.locator("#system dl")).to_contain_text("mc_energy-1.3 ± 0.25")
+    for title, hint in ("Energy per site", "-0.6173 ± 0.006"), ("Peak of S(q) / N", "0.75 ± 0.015"):
+        assert hint in figure(tab, "sweeps", title).locator("circle title").text_content()
+
+
+def test_a_logarithmic_axis_with_one_power_of_ten_is_labelled_all_along(opened, tmp_path):
+    write_report(tmp_path, [], settings={}, seed=0)
+    ticks = opened(tmp_path / "index.html").evaluate("axis([0.016, 0.5], 0, 1, {log: true}).ticks")
+    assert [value for value, _ in ticks] == [0.02, 0.05, 0.1, 0.2, 0.5]
+
+
 def test_a_report_of_no_systems_opens(opened, tmp_path):
     write_report(tmp_path, [], settings={}, seed=0)
     assert opened(tmp_path / "index.html").text_content("#counts").startswith("0 systems")

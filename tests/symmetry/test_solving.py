@@ -46,6 +46,11 @@ def test_the_ground_state_is_found_outside_the_trivial_sector(state):
     assert abs(state.energy - dense_energy(state.system, found)) < 4 * row["energy_error"]
     assert state.energy - exact < 0.1 * (row["tree_energy"] - exact)
     assert row["effective_samples"] > 500 and state.energy == row["energy"]
+    assert row["energy_per_site_error"] * 10 == pytest.approx(row["energy_error"])
+    assert row["relative_gap_error"] * abs(exact) == pytest.approx(row["energy_error"])
+    assert row["v_score_error"] / row["v_score"] == pytest.approx(
+        row["variance_error"] / row["variance"]
+    )
 
 
 def test_a_projected_state_is_measured_with_errors(state):

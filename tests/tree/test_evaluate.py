@@ -42,6 +42,8 @@ def test_the_sampled_columns_agree_with_dense_answers(n_sites, monkeypatch):
     assert row["v_score"] == pytest.approx(
         n_sites * row["variance"] / (energy - system.offset) ** 2
     )
+    v_score = n_sites * variance / (energy - system.offset) ** 2
+    assert abs(row["v_score"] - v_score) < 4 * row["v_score_error"] < 0.2 * v_score
     assert 1 <= row["tau"] < 3
     assert row["r_hat"] < 1.02
     lowest = np.linalg.eigvalsh(dense_matrix(system))[0]

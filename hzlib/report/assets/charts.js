@@ -26,7 +26,11 @@ function axis(values, start, end, { log = false, whole = false, names = null }) 
     const base = whole ? Math.log10(2) : 1;
     const step = base * Math.ceil((high - low) / base / 7);
     const powers = between(low, high, step).map((power) => Number((10 ** power).toPrecision(8)));
-    if (powers.length > 1) return { at, ticks: powers.map((value) => [value, written(value)]) };
+    const rounds = between(low - 1, high, 1)
+      .flatMap((power) => [1, 2, 5].map((k) => Number((k * 10 ** power).toPrecision(8))))
+      .filter((value) => low <= warp(value) && warp(value) <= high);
+    const chosen = powers.length > 1 ? powers : rounds;
+    return { at, ticks: chosen.map((value) => [value, written(value)]) };
   }
   const [from, to] = log ? [10 ** low, 10 ** high] : [low, high];
   const decade = 10 ** Math.floor(Math.log10((to - from) / 6));

@@ -33,7 +33,6 @@ const systemLink = (row) => html("a", { href: `#system-${row}` }, cell(row, "tag
 
 const DIGITS = new Map([
   ...["seconds", "relative_gap", "v_score", "variance", "tau"].map((name) => [name, 3]),
-  ...["mc_error", "variance_error", "renyi2_error"].map((name) => [name, 2]),
   ...["r_hat", "gap", "fidelity_susceptibility", "total_sz", "total_s2"].map((name) => [name, 5]),
 ]);
 
@@ -51,6 +50,22 @@ function withError(value, error) {
   if (!error) return written(value);
   const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(error)) + 2;
   return `${written(value, Math.min(Math.max(digits, 1), 12))} ± ${written(error, 2)}`;
+}
+
+// The column that holds the error of a sampled one. A swept parameter may have such a name too.
+function errorColumn(name) {
+  const twin = name === "mc_energy" ? "mc_error" : `${name}_error`;
+  const isResult = (column) => columnIndex.has(column) && !data.parameters.includes(column);
+  return isResult(name) && isResult(twin) ? twin : null;
+}
+
+const errorColumns = new Set(data.columns.map(errorColumn));
+const valueColumns = data.columns.filter((name) => !errorColumns.has(name));
+
+function writtenCell(row, name) {
+  const value = cell(row, name), error = cell(row, errorColumn(name));
+  return Number.isFinite(value) && Number.isFinite(error) && error > 0
+    ? withError(value, error) : written(value, DIGITS.get(name));
 }
 
 function choice(label, options, chosen, choose) {

@@ -18,11 +18,11 @@ function updateSummary(changes) {
   const words = text.toLowerCase().split(/\s+/);
   const rows = (only ?? everyRow).filter((row) =>
     words.every((word) => cell(row, "tag").toLowerCase().includes(word)));
-  const names = [...new Set(["tag", ...data.parameters, ...(allColumns ? data.columns : MAIN_COLUMNS)])];
+  const names = [...new Set(["tag", ...data.parameters, ...(allColumns ? valueColumns : MAIN_COLUMNS)])];
   const columns = names.filter((name) => everyRow.some((row) => cell(row, name) !== null)).map((name) => ({
     name,
     value: (row) => cell(row, name),
-    content: (row) => (name === "tag" ? systemLink(row) : written(cell(row, name), DIGITS.get(name))),
+    content: (row) => (name === "tag" ? systemLink(row) : writtenCell(row, name)),
   }));
   summary.set(rows, columns);
   show(narrowed, only && [

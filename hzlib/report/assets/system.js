@@ -101,9 +101,9 @@ async function showSystem(row) {
   openedRow = row;
   const drawn = await unpacked(data.pictures[row]);
   if (row !== openedRow) return;
-  const facts = data.columns
+  const facts = valueColumns
     .filter((name) => !["tag", "warnings", "error"].includes(name) && cell(row, name) !== null)
-    .map((name) => html("div", {}, html("dt", {}, name), html("dd", {}, written(cell(row, name), DIGITS.get(name)))));
+    .map((name) => html("div", {}, html("dt", {}, name), html("dd", {}, writtenCell(row, name))));
   const step = (label, to) => to in data.rows && html("a", { href: `#system-${to}` }, label);
   const measured = drawn.spins || drawn.omitted.includes("spins") || !drawn.stages;
   section("system",
