@@ -25,12 +25,13 @@ function axis(values, start, end, { log = false, whole = false, names = null }) 
   if (log && high - low > 0.7) {
     const base = whole ? Math.log10(2) : 1;
     const step = base * Math.ceil((high - low) / base / 7);
-    const powers = between(low, high, step).map((power) => Number((10 ** power).toPrecision(8)));
-    const rounds = between(low - 1, high, 1)
-      .flatMap((power) => [1, 2, 5].map((k) => Number((k * 10 ** power).toPrecision(8))))
-      .filter((value) => low <= warp(value) && warp(value) <= high);
-    const chosen = powers.length > 1 ? powers : rounds;
-    return { at, ticks: chosen.map((value) => [value, written(value)]) };
+    const tidy = (value) => Number(value.toPrecision(8));
+    const labelled = (ticks) => ({ at, ticks: ticks.map((value) => [value, written(value)]) });
+    const powers = between(low, high, step).map((power) => tidy(10 ** power));
+    if (powers.length > 1) return labelled(powers);
+    return labelled(between(low - 1, high, 1)
+      .flatMap((power) => [1, 2, 5].map((k) => tidy(k * 10 ** power)))
+      .filter((value) => low <= warp(value) && warp(value) <= high));
   }
   const [from, to] = log ? [10 ** low, 10 ** high] : [low, high];
   const decade = 10 ** Math.floor(Math.log10((to - from) / 6));
