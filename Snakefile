@@ -4,7 +4,7 @@ from pathlib import Path
 
 from snakemake.utils import min_version
 
-from hzlib.stages.driver import Driver
+from hzlib.campaign.driver import Driver
 
 min_version("9.27")
 

@@ -10,14 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hzlib.sampling import moves
+from hzlib.network.amplitude import log_amplitude, log_density
+from hzlib.network.local_energy import local_energy
+from hzlib.network.measurement import direct_bras
+from hzlib.network.packed import Packed, pack
+from hzlib.network.state import balanced_shape, random_tree
+from hzlib.network.terms import packed_terms
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.amplitude import log_amplitude, log_density
-from hzlib.tree.local_energy import local_energy
-from hzlib.tree.measurement import direct_bras
-from hzlib.tree.packed import Packed, pack
-from hzlib.tree.state import balanced_shape, random_tree
-from hzlib.tree.terms import packed_terms
+from hzlib.vmc import moves
 
 BOND, WALKERS, MATRIX = 32, 256, 2048
 ROUNDS = 7

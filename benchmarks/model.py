@@ -27,13 +27,13 @@ from benchmarks.model_cases import (
     references,
 )
 from benchmarks.refinement import run_cases, shared, show, within
+from hzlib.dmrg.product import product_energy
+from hzlib.ed.exact import lowest_energies
 from hzlib.model.bonds import listed_bonds
 from hzlib.model.emit import model_states
 from hzlib.model.frames import classical_directions
 from hzlib.model.network import Network
-from hzlib.refine.product import product_energy
 from hzlib.store.models import PRETRAINED, load_model
-from hzlib.systems.exact import lowest_energies
 from hzlib.systems.families import FAMILIES
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems

@@ -8,19 +8,19 @@ from unittest import mock
 
 import numpy as np
 
+from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.refine.budget import Clock
-from hzlib.refine.climb import SweepClimb, Terms
-from hzlib.refine.entries import random_start
-from hzlib.refine.layout import Layout
-from hzlib.refine.problem import pose
-from hzlib.refine.solver import refine
-from hzlib.systems.exact import lowest_energies
+from hzlib.dmrg.climb import SweepClimb, Terms
+from hzlib.dmrg.entries import random_start
+from hzlib.dmrg.layout import Layout
+from hzlib.dmrg.problem import pose
+from hzlib.dmrg.solver import refine
+from hzlib.ed.exact import lowest_energies
+from hzlib.network import bisection
+from hzlib.network.graph import coupling_graph
+from hzlib.network.state import Children, Tree
 from hzlib.systems.families import draw_system
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree import bisection
-from hzlib.tree.graph import coupling_graph
-from hzlib.tree.state import Children, Tree
 
 OUTPUT = Path(__file__).parent / "output"
 REFERENCES = OUTPUT / "references.json"

@@ -9,16 +9,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from hzlib.config.evaluation import EvaluateSettings
-from hzlib.refine.layout import Layout
-from hzlib.refine.problem import pose
-from hzlib.refine.sweep import Allowance, Sweeper
-from hzlib.stages.evaluate import evaluate
+from hzlib.dmrg.layout import Layout
+from hzlib.dmrg.problem import pose
+from hzlib.dmrg.sweep import Allowance, Sweeper
+from hzlib.network.correlations import all_correlations
+from hzlib.network.expectation import tree_energy
+from hzlib.network.operators import bond_densities
+from hzlib.network.state import Children, balanced_shape, chain_shape, random_tree
+from hzlib.solver.evaluate import evaluate
 from hzlib.store.states import RefinedState
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
-from hzlib.tree.correlations import all_correlations
-from hzlib.tree.expectation import tree_energy
-from hzlib.tree.operators import bond_densities
-from hzlib.tree.state import Children, balanced_shape, chain_shape, random_tree
 
 
 def cpu_seconds(job: Callable[[], Any], repeats: int = 1) -> float:

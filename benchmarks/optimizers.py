@@ -17,6 +17,7 @@ import numpy as np
 from hzlib.config.optimizer import ELEMENTWISE, OptimizerSettings
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
+from hzlib.ed.exact import lowest_energies
 from hzlib.model.emit import model_states
 from hzlib.model.network import Network
 from hzlib.optim.optimizer import Optimizer
@@ -25,7 +26,6 @@ from hzlib.store.models import starting_model
 from hzlib.store.pool import write_pool
 from hzlib.store.pool_reader import PoolReader
 from hzlib.store.team import Team
-from hzlib.systems.exact import lowest_energies
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.train.loop import as_type, training_steps
 from hzlib.train.roles import parameter_roles

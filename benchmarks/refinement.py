@@ -21,17 +21,17 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.refinement_runs import Curve, own_curve, peer_curve
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.refine.layout import Layout
-from hzlib.refine.problem import pose
-from hzlib.refine.shapes import chain_order
-from hzlib.refine.sweep import Allowance, Sweeper
-from hzlib.stages.finetune import finetune
-from hzlib.systems.exact import lowest_energies
+from hzlib.dmrg.layout import Layout
+from hzlib.dmrg.problem import pose
+from hzlib.dmrg.shapes import chain_order
+from hzlib.dmrg.sweep import Allowance, Sweeper
+from hzlib.ed.exact import lowest_energies
+from hzlib.network.graph import coupling_graph, spread_order
+from hzlib.network.state import chain_shape, random_tree
+from hzlib.solver.finetune import finetune
 from hzlib.systems.formats.native import to_native
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems
-from hzlib.tree.graph import coupling_graph, spread_order
-from hzlib.tree.state import chain_shape, random_tree
 
 SYSTEMS = Path(__file__).resolve().parents[2] / "shared" / "systems"
 # VarBench (varbench/varbench, Apache-2.0), divided by 4 for S = σ/2.

@@ -62,17 +62,17 @@ def own_curve(native: dict, limit: float, enough: float | None = None, **setting
 
 def main() -> None:
     sys.modules["matplotlib"] = None  # as the `hzlib` command does
+    from hzlib import clock
     from hzlib.config.refinement import FinetuneSettings
-    from hzlib.refine import budget
-    from hzlib.refine.solver import refine
-    from hzlib.stages.zero_shot import contestant
+    from hzlib.dmrg.solver import refine
+    from hzlib.solver.zero_shot import contestant
     from hzlib.systems.formats.native import from_native
 
     def show(*point: float) -> None:
         print(json.dumps([time.process_time(), *point]), flush=True)
 
     # Like the peers' budgets, ours runs by CPU time, whatever else the machine is doing.
-    budget.time = SimpleNamespace(monotonic=time.process_time)
+    clock.time = SimpleNamespace(monotonic=time.process_time)
     request = json.load(sys.stdin)
     system, settings = from_native(request["system"]), FinetuneSettings(**request["settings"])
     # As in `hzlib solve`, the shipped model's tree is a contestant.

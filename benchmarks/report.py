@@ -9,7 +9,7 @@ import hzlib
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.report.write import write_report
-from hzlib.stages.solve import solve
+from hzlib.solver.solve import solve
 from hzlib.store.results import Result, describe
 
 SPEC = "square:10x10,J_disorder=0.3,J2=0..0.9..0.1,seed=1..500"

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 import hzlib
+from hzlib import devices
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.stages import runtime
 
 HERE = Path(__file__).parent
 TARGETS = {
@@ -35,12 +35,12 @@ def kernels() -> None:
     import jax
 
     from benchmarks.kernels import Kernel, cpu_seconds
+    from hzlib.network.arithmetic import matmul
+    from hzlib.network.state import balanced_shape, random_tree
     from hzlib.optim.sharding import device_mesh
-    from hzlib.symmetry.blocks import tabulated
-    from hzlib.symmetry.group import symmetries_of
-    from hzlib.symmetry.walkers import Walkers
-    from hzlib.tree.arithmetic import matmul
-    from hzlib.tree.state import balanced_shape, random_tree
+    from hzlib.vmc.blocks import tabulated
+    from hzlib.vmc.group import symmetries_of
+    from hzlib.vmc.walkers import Walkers
 
     def finished(kernel: Callable, *arguments: object) -> None:
         jax.block_until_ready(kernel(*arguments))
@@ -98,16 +98,16 @@ def solved(run: dict, file: str) -> dict:
 
 def projected(run: dict, file: str) -> dict:
     """The projection alone, at a fixed χ and group."""
-    from hzlib.refine.budget import Clock
-    from hzlib.symmetry.course import Course
-    from hzlib.symmetry.group import symmetries_of
-    from hzlib.symmetry.solver import Search
-    from hzlib.symmetry.walkers import local_mesh
+    from hzlib.clock import Clock
+    from hzlib.vmc.course import Course
+    from hzlib.vmc.group import symmetries_of
+    from hzlib.vmc.solver import Search
+    from hzlib.vmc.walkers import local_mesh
 
     clock, system = Clock.start(run["seconds"]), system_of(run, file)
     course = Course(run["bond"], run["permutations"], run["samples"])
     settings = FinetuneSettings(symmetry=True, seconds=run["seconds"])
-    mesh = local_mesh(runtime.available_cores())
+    mesh = local_mesh(devices.available_cores())
     search = Search(symmetries_of(system), settings, None, clock, mesh, course)
     state = search.optimised(search.begin(), lambda *_: True)
     found, scale = state.estimate, system.scale
@@ -124,8 +124,8 @@ def projected(run: dict, file: str) -> dict:
 
 def by_a_peer(run: dict, options: argparse.Namespace) -> dict:
     """DMRG's last whole sweep, or the mean of a network's last tenth of steps."""
-    from hzlib.refine.shapes import chain_order
-    from hzlib.tree.graph import coupling_graph
+    from hzlib.dmrg.shapes import chain_order
+    from hzlib.network.graph import coupling_graph
 
     system = system_of(run, options.systems)
     if run["solver"].startswith("tenpy"):
@@ -153,9 +153,9 @@ def by_a_peer(run: dict, options: argparse.Namespace) -> dict:
 
 
 def carry_out(runs: list[dict], options: argparse.Namespace) -> None:
-    cores = runtime.available_cores()
+    cores = devices.available_cores()
     os.environ.update(
-        dict.fromkeys(runtime.THREAD_VARIABLES, str(max(cores // options.parallel, 1)))
+        dict.fromkeys(devices.THREAD_VARIABLES, str(max(cores // options.parallel, 1)))
     )
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     lines = options.out.read_text().splitlines() if options.out.exists() else []
@@ -202,7 +202,7 @@ def main() -> None:
     add("--permutations", nargs="+", type=int, default=[2048], help="for scaling: at most")
     add("--samples", nargs="+", type=int, default=[128], help="for scaling: in a step")
     options = parser.parse_args()
-    runtime.configure()
+    devices.configure()
     if options.part == "kernels":
         kernels()
     elif options.part == "one":

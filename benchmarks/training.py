@@ -17,11 +17,11 @@ import jax
 import pandas as pd
 import psutil
 
+from hzlib.campaign.train import train
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
+from hzlib.devices import configure
 from hzlib.model.bonds import padded_size
-from hzlib.stages.runtime import configure
-from hzlib.stages.train import train
 from hzlib.store.pool import write_pool
 from hzlib.train.step import Stepper
 

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -34,6 +35,19 @@ class ErrorStreamHandler(logging.StreamHandler):
             for letter in super().format(record)
         )
         return _ERASE + text if _on_a_terminal() else text
+
+
+def start_logging(*paths: Path | None) -> None:
+    """Send progress and warnings to standard error, and with the time to the end of files."""
+    logger = logging.getLogger("hzlib")
+    logger.setLevel(logging.INFO if os.environ.get("SLURM_PROCID", "0") == "0" else logging.WARNING)
+    logger.propagate = False
+    logger.addHandler(ErrorStreamHandler())
+    for path in filter(None, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+        to_file.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        logger.addHandler(to_file)
 
 
 def counted(items: Iterable[Item], name: str, total: int) -> Iterator[Item]:

@@ -9,10 +9,10 @@ from hzlib.api.building import hamiltonian, hamiltonians
 from hzlib.api.state import State
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
-from hzlib.stages.finetune import finetune
-from hzlib.stages.following import check_along, follow
-from hzlib.stages.zero_shot import zero_shot
-from hzlib.tree.state import Tree
+from hzlib.network.state import Tree
+from hzlib.solver.finetune import finetune
+from hzlib.solver.following import check_along, follow
+from hzlib.solver.zero_shot import zero_shot
 
 _DEFAULT = FinetuneSettings()
 

@@ -15,18 +15,18 @@ from numpy.typing import ArrayLike
 from hzlib.api.arguments import PathLike, expect, path_of, settings_of, whole
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.errors import HzlibError
-from hzlib.stages import projection_results
-from hzlib.stages.evaluate import check_sites, evaluate
-from hzlib.stages.following import with_columns
+from hzlib.network.correlations import Densities, all_correlations, pair_correlations, spins
+from hzlib.network.observables import observables
+from hzlib.network.operators import bond_densities
+from hzlib.network.overlap import overlap
+from hzlib.network.state import Tree, isometric
+from hzlib.solver import projection_results
+from hzlib.solver.evaluate import check_sites, evaluate
+from hzlib.solver.following import with_columns
 from hzlib.store.atomic import written_aside
 from hzlib.store.states import RefinedState, load_state, save_state
 from hzlib.systems.formats.native import from_native, to_native
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.correlations import Densities, all_correlations, pair_correlations, spins
-from hzlib.tree.observables import observables
-from hzlib.tree.operators import bond_densities
-from hzlib.tree.overlap import overlap
-from hzlib.tree.state import Tree, isometric
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -7,10 +7,10 @@ from jaxtyping import Complex, Float
 
 from hzlib.api.arguments import expect, whole
 from hzlib.api.state import State
-from hzlib.tree.couplings import compress_couplings
-from hzlib.tree.local_spin import local_spins
-from hzlib.tree.measurement import direct_bras, heat_bath
-from hzlib.tree.vectors import Bras, local_energies
+from hzlib.network.couplings import compress_couplings
+from hzlib.network.local_spin import local_spins
+from hzlib.network.measurement import direct_bras, heat_bath
+from hzlib.network.vectors import Bras, local_energies
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

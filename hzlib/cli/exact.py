@@ -20,9 +20,8 @@ def exact(
     sz: Sz = None,
 ) -> None:
     """Diagonalise exactly, up to 24 spins (26 if S_z is conserved)."""
-    from hzlib.progress import counted
-    from hzlib.stages.runtime import start_logging
-    from hzlib.systems.exact import check_feasible
+    from hzlib.ed.exact import check_feasible
+    from hzlib.progress import counted, start_logging
 
     systems = read_inputs(inputs, options, sz)
     for system in systems:
@@ -36,7 +35,7 @@ def exact(
 
 
 def _row(system: "Hamiltonian", states: int | None) -> dict[str, Any]:
-    from hzlib.systems.exact import lowest_energies
+    from hzlib.ed.exact import lowest_energies
 
     start = time.perf_counter()
     energies = lowest_energies(system, states or 1)

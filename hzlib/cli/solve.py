@@ -103,11 +103,12 @@ def solve(
     if out is not None:
         _make_folder(out)
 
-    from hzlib.stages import runtime
-    from hzlib.stages.solve import Request, solve_all
+    from hzlib import devices
+    from hzlib.progress import start_logging
+    from hzlib.solver.solve import Request, solve_all
 
-    runtime.configure()
-    runtime.start_logging(None)
+    devices.configure()
+    start_logging(None)
     request = Request(refinement, evaluation, model=model, states=out / "states" if out else None)
     kept: list[Result] = []
     failures = []

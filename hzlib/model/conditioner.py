@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 from hzlib.model.bonds import Bonds, gathered, of_partners
 from hzlib.model.dense import Dense, Hidden, bounded, normalised, silu
 from hzlib.model.features import AFFINITIES, EDGE_FEATURES, Features
-from hzlib.tree.backend import Array, namespace
+from hzlib.network.backend import Array, namespace
 
 _ROUNDS = 3
 _RANK = 4  # of the part of log w that is neither site's alone

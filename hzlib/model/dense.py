@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from hzlib.tree.backend import Array, namespace
+from hzlib.network.backend import Array, namespace
 
 
 class Taps(NamedTuple):

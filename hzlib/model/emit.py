@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from hzlib.devices import jax_has_gpu
 from hzlib.errors import HzlibError
 from hzlib.model.blocks import tree_energies
 from hzlib.model.bonds import Bonds, by_padded_size, dense_bonds, listed_bonds, padded_size
@@ -17,10 +18,9 @@ from hzlib.model.network import Network
 from hzlib.model.problem import Problem, bonds_on
 from hzlib.model.search import automorphisms, search
 from hzlib.model.unpadding import in_double, unpadded
+from hzlib.network.expectation import tree_energy
+from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.tree.backend import jax_has_gpu
-from hzlib.tree.expectation import tree_energy
-from hzlib.tree.state import Tree
 
 MOST_SITES = 2**14
 

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from hzlib.model.bonds import Bonds
 from hzlib.model.features import Features
-from hzlib.tree.bisection import Graph, lightest_cut
-from hzlib.tree.graph import DENSE
+from hzlib.network.bisection import Graph, lightest_cut
+from hzlib.network.graph import DENSE
 
 # Blocks of this many leaves try every cut.
 _ENUMERATED = 16

@@ -12,7 +12,7 @@ from hzlib.model.conditioner import Conditioner
 from hzlib.model.problem import Problem, Route, bonds_on, features_on
 from hzlib.model.router import Router
 from hzlib.model.trunk import Trunk
-from hzlib.tree.backend import Array
+from hzlib.network.backend import Array
 
 
 class Network(NamedTuple):

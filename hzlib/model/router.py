@@ -13,7 +13,7 @@ from hzlib.model.bonds import of_partners, products, rows_of
 from hzlib.model.dense import Dense, Hidden, bounded, silu
 from hzlib.model.features import AFFINITIES, EDGE_FEATURES
 from hzlib.model.problem import Problem, Route
-from hzlib.tree.backend import Array, namespace
+from hzlib.network.backend import Array, namespace
 
 POINTED_UP_TO = 32
 """With more leaves than this, a route is its guide: one changed leaf no longer matters."""

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from hzlib.model.bonds import Partners, gathered, products
 from hzlib.model.dense import Dense, Hidden, bounded, normalised, silu
 from hzlib.model.features import EDGE_FEATURES, SITE_FEATURES, Features
-from hzlib.tree.backend import Array, namespace
+from hzlib.network.backend import Array, namespace
 
 _HEADS = 4
 _EDGE_WIDTH = 16

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Complex, Int
 
 from hzlib.model.blocks import Levels
-from hzlib.tree.state import Tree, isometric
+from hzlib.network.state import Tree, isometric
 
 
 def in_double(levels: Levels) -> Levels:

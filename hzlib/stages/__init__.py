@@ -1,1 +1,1 @@
-"""One function for each rule: paths and settings in, files out. Internal."""
+"""The workflow as it is installed, for the folders that `hzlib init` writes."""

@@ -40,7 +40,7 @@ class Projection:
 
     rotation: Float[np.ndarray, "3 3"]
     sector: Sector
-    blocks: tuple[tuple[int, ...], ...]  # see hzlib.symmetry.blocks
+    blocks: tuple[tuple[int, ...], ...]  # see hzlib.vmc.blocks
     children: tuple[tuple[int, int], ...]
     tensors: tuple[np.ndarray, ...]
     velocity: Inexact[np.ndarray, " parameters"]  # the optimiser's momentum

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hzlib.errors import HzlibError
+from hzlib.network.state import Tree
 from hzlib.store.atomic import written_aside
 from hzlib.store.projections import Projection, read_projection, write_projection
-from hzlib.tree.state import Tree
 
 FORMAT = "hzlib-state"
 VERSION = 1

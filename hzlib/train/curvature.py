@@ -9,10 +9,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
 from hzlib.model.problem import Problem
+from hzlib.network.amplitude import log_amplitude
+from hzlib.network.packed import Packed
 from hzlib.train.estimators import weighed
 from hzlib.train.trees import Emitted, Routes, over_routes
-from hzlib.tree.amplitude import log_amplitude
-from hzlib.tree.packed import Packed
 
 
 @compiled("mesh")

@@ -14,11 +14,11 @@ from jaxtyping import Array, Complex, Float
 from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
 from hzlib.model.problem import Problem
+from hzlib.network.amplitude import log_amplitude, log_density
+from hzlib.network.contraction import contracted_energy
+from hzlib.network.local_energy import local_energy
+from hzlib.network.packed import Packed
 from hzlib.train.trees import Emitted, Routes, over_routes, terms_on
-from hzlib.tree.amplitude import log_amplitude, log_density
-from hzlib.tree.contraction import contracted_energy
-from hzlib.tree.local_energy import local_energy
-from hzlib.tree.packed import Packed
 
 _CLIP_WIDTH = 5.0
 # Weights have collapsed when fewer than this share of the walkers count.

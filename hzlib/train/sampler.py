@@ -11,12 +11,12 @@ from hzlib.config.training import SamplerSettings
 from hzlib.model.blocks import Levels
 from hzlib.model.compilation import compiled
 from hzlib.model.problem import Problem
-from hzlib.sampling import tempering
-from hzlib.sampling.tempering import Info, Walkers
+from hzlib.network.amplitude import log_density
+from hzlib.network.direct import direct_samples
+from hzlib.network.packed import Packed
 from hzlib.train.trees import Routes, over_routes
-from hzlib.tree.amplitude import log_density
-from hzlib.tree.direct import direct_samples
-from hzlib.tree.packed import Packed
+from hzlib.vmc import tempering
+from hzlib.vmc.tempering import Info, Walkers
 
 
 @compiled("sampler", "mesh", seldom=True)

@@ -17,7 +17,6 @@ from hzlib.model.bonds import by_padded_size
 from hzlib.model.network import Network
 from hzlib.model.problem import Problem
 from hzlib.model.search import Beam
-from hzlib.sampling.tempering import Info, Walkers
 from hzlib.store.pool_reader import Draw
 from hzlib.train.batch import Prepared, prepared
 from hzlib.train.curvature import probe_cotangent
@@ -26,6 +25,7 @@ from hzlib.train.roles import curvature_of, with_taps, without_taps
 from hzlib.train.sampler import advanced_walkers, fresh_walkers
 from hzlib.train.trees import Emitted, Pullback, Routes, drawn_routes, emit_with_pullback, pull_back
 from hzlib.train.walkers import Parked, fetched, parked
+from hzlib.vmc.tempering import Info, Walkers
 
 # Each visit's acceptance rates come from few moves, so training adapts more gently than burn-in.
 _TRAINING_ADAPTATION = 0.3

@@ -16,9 +16,9 @@ from hzlib.model.compilation import compiled
 from hzlib.model.network import Network
 from hzlib.model.problem import Problem, Route, bonds_on
 from hzlib.model.search import Beam, search
+from hzlib.network.terms import Terms, dense_terms
 from hzlib.train.batch import Prepared
 from hzlib.train.parallel import spread
-from hzlib.tree.terms import Terms, dense_terms
 
 Routes = Int[Array | np.ndarray, "systems routes leaves"]
 """Each system's sampled routes, then its mode route."""

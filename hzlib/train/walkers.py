@@ -3,8 +3,8 @@
 import numpy as np
 from jaxtyping import Complex, Float
 
-from hzlib.sampling.tempering import Tuning, Walkers
 from hzlib.train.batch import Prepared
+from hzlib.vmc.tempering import Tuning, Walkers
 
 Parked = dict[str, np.ndarray]
 """`quaternions` [routes, replicas, walkers, sites, 4], and the fields of each route's tuning."""

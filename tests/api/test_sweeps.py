@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
 import hzlib
-from hzlib.refine.product import product_tree
-from hzlib.stages.following import fidelity_columns, lines, solving_order
-from hzlib.stages.workers import in_workers
-from hzlib.tree.fidelity import fidelity
-from hzlib.tree.state import balanced_shape, chain_shape, random_tree
+from hzlib.dmrg.product import product_tree
+from hzlib.network.fidelity import fidelity
+from hzlib.network.state import balanced_shape, chain_shape, random_tree
+from hzlib.solver.following import fidelity_columns, lines, solving_order
+from hzlib.solver.workers import in_workers
 from tests.campaign.site import Site
 from tests.dense import HALF_PAULI, dense_vector, operator, random_shape, random_system
 

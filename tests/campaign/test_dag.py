@@ -89,6 +89,6 @@ def test_a_campaign_folder_uses_the_installed_rules_and_its_own_settings(tmp_pat
 
 
 def test_the_snakefile_imports_no_numerical_library_but_numpy():
-    script = "import sys, hzlib.stages.driver; print(*sys.modules)"
+    script = "import sys, hzlib.campaign.driver; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"jax", "scipy", "h5py", "networkx", "pandas"} & set(modules)

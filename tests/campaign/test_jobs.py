@@ -7,12 +7,13 @@ import sys
 
 import pytest
 
+from hzlib import devices
+from hzlib.campaign import slurm
+from hzlib.campaign.plan import CODE, make_plan
 from hzlib.config.campaign import Campaign
 from hzlib.config.cluster import ClusterSettings
 from hzlib.errors import HzlibError
-from hzlib.stages import runtime, slurm
-from hzlib.stages.plan import CODE, make_plan
-from hzlib.stages.workers import Failure, in_workers
+from hzlib.solver.workers import Failure, in_workers
 
 
 def test_a_cpu_only_cluster_is_one_setting_away():
@@ -54,7 +55,7 @@ def test_a_job_told_to_stop_without_its_gpu_names_the_cause(tmp_path):
     settings = {"outdir": str(tmp_path), "cluster": {"unusable_gpu": "stop"}}
     make_plan(Campaign(systems=["chain:4"], **settings)).save()
     done = subprocess.run(
-        [sys.executable, "-m", "hzlib.stages", tmp_path, "train"],
+        [sys.executable, "-m", "hzlib.campaign", tmp_path, "train"],
         env=os.environ | {"SLURM_JOB_GPUS": "0", "JAX_PLATFORMS": "cpu"},
         capture_output=True,
         text=True,
@@ -63,12 +64,12 @@ def test_a_job_told_to_stop_without_its_gpu_names_the_cause(tmp_path):
     assert "train was given a GPU" in done.stderr and "JAX_PLATFORMS=cpu hides it" in done.stderr
 
 
-@pytest.mark.skipif(runtime.available_cores() < 2, reason="one core cannot be exceeded")
+@pytest.mark.skipif(devices.available_cores() < 2, reason="one core cannot be exceeded")
 def test_a_job_keeps_to_the_cores_that_slurm_gave_it():
     script = """
 import numpy as np, time
-from hzlib.stages import runtime
-runtime.configure(cores=runtime.available_cores())
+from hzlib import devices
+devices.configure(cores=devices.available_cores())
 import jax.numpy as jnp
 for matrix in np.ones((1500, 1500)), jnp.ones((2000, 2000)):
     float((matrix @ matrix)[0, 0])

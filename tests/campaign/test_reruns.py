@@ -75,7 +75,7 @@ def test_a_comment_or_a_touched_input_reruns_nothing(site):
     with (site.folder / "mine.yaml").open("a") as file:
         file.write("# a comment\n")
     later = time.time() + 60
-    for name in "systems.json", "included.json", "config/config.yaml", "hzlib/refine/sweep.py":
+    for name in "systems.json", "included.json", "config/config.yaml", "hzlib/dmrg/sweep.py":
         os.utime(site.folder / name, (later, later))
     assert "Nothing to be done" in site.run("--dry-run")
 
@@ -117,13 +117,13 @@ def test_one_more_system_is_the_only_one_refined(site):
 
 
 def test_a_change_of_code_reruns_the_rules_that_run_it(site):
-    site.edit_code("sampling/statistics.py")
+    site.edit_code("vmc/statistics.py")
     site.edit_code("cli/app.py")
     assert site.would_run() == FROM_EVALUATE
 
 
 def test_a_system_that_fails_in_evaluate_keeps_its_energy_and_says_why(site):
-    site.edit_code("stages/evaluate.py", FAULTY_EVALUATE)
+    site.edit_code("solver/evaluate.py", FAULTY_EVALUATE)
     assert "1 of the systems failed" in site.run(fails=True)
     ring, _, chain = site.table("report/summary.csv")
     assert float(ring["mc_energy"]) == pytest.approx(-2, abs=1e-4) and not ring["error"]

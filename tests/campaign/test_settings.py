@@ -4,14 +4,14 @@ import re
 import pytest
 import yaml
 
+from hzlib.campaign import supervision
+from hzlib.campaign.batches import read_batch
+from hzlib.campaign.jobs import read_entries
+from hzlib.campaign.plan import load_plan, make_plan
 from hzlib.config.campaign import Campaign
 from hzlib.config.reading import all_keys, read_campaign
 from hzlib.config.training import SamplerSettings, TrainSettings
 from hzlib.errors import HzlibError
-from hzlib.stages import supervision
-from hzlib.stages.batches import read_batch
-from hzlib.stages.jobs import read_entries
-from hzlib.stages.plan import load_plan, make_plan
 from tests.campaign.site import CHAIN, ROOT
 
 DEFAULTS = ROOT / "config" / "config.yaml"

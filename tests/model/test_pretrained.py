@@ -10,12 +10,12 @@ import pytest
 import hzlib
 from hzlib.config.campaign import Campaign
 from hzlib.config.training import ModelSettings, TrainSettings
+from hzlib.ed.exact import lowest_energies
 from hzlib.model.emit import model_states
 from hzlib.model.network import Network
 from hzlib.store.models import PRETRAINED, load_model
-from hzlib.systems.exact import lowest_energies
 from hzlib.systems.families import PANEL_FAMILIES, draw_system
-from tests.refine.cases import free_fermions
+from tests.dmrg.cases import free_fermions
 
 
 def test_it_is_the_default_start_and_has_the_default_architecture():

@@ -11,7 +11,7 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.report.page import Page
 from hzlib.report.write import write_report
-from hzlib.stages.solve import Request
+from hzlib.solver.solve import Request
 from hzlib.store.metrics import write_metrics
 from hzlib.store.results import Result, describe, failure
 

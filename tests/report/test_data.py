@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import hzlib
+from hzlib.network.state import chain_shape
 from hzlib.report import page
 from hzlib.report.pictures import UNIT, pictures
 from hzlib.report.training import read_training
 from hzlib.store.metrics import write_metrics
 from hzlib.store.results import Result, describe, failure
-from hzlib.tree.state import chain_shape
 
 
 def data_of(path, systems, results):

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from hzlib.config.pool import PoolSettings
+from hzlib.ed.exact import lowest_energies
 from hzlib.errors import HzlibError
 from hzlib.store import pool_reader
 from hzlib.store.manifest import Generator, read_manifest
 from hzlib.store.pool import generated_system, read_shard, write_pool, write_shard
 from hzlib.store.pool_reader import PoolReader
-from hzlib.systems.exact import lowest_energies
 from hzlib.systems.hamiltonian import Hamiltonian
 
 SETTINGS = PoolSettings(size=23, shard_size=5, min_sites=3, max_sites=6)

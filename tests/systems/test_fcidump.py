@@ -4,7 +4,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from hzlib.systems.exact import lowest_energies
+from hzlib.ed.exact import lowest_energies
 from tests.systems.examples import FILES
 
 N = 3

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from hzlib.cli.convert import write_native
+from hzlib.ed.exact import lowest_energies
 from hzlib.errors import HzlibError
-from hzlib.systems.exact import lowest_energies
 from hzlib.systems.formats.native import to_native
 from hzlib.systems.hamiltonian import Reference
 from hzlib.systems.load import load_systems

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 
-from hzlib.systems.exact import lowest_energies
+from hzlib.ed.exact import lowest_energies
 from tests.dense import SHARED, dense_matrix, needs_shared
 
 FORMATS = SHARED / "formats"

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
+from hzlib.ed.exact import lowest_energies
 from hzlib.errors import HzlibError
-from hzlib.systems.exact import lowest_energies
 from hzlib.systems.load import load_systems
 from tests.dense import HALF_PAULI, SHARED, dense_matrix, needs_shared, operator
 

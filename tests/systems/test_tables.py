@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from hzlib.systems.exact import lowest_energies
+from hzlib.ed.exact import lowest_energies
 from tests.dense import HALF_PAULI, dense_matrix, operator
 
 CLEAN = "i,j,J\n0,1,1.5\n1,2,-0.25\n"

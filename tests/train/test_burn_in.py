@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hzlib.campaign.burn_in import burn_in
 from hzlib.config.training import BurnInSettings
 from hzlib.errors import HzlibError
-from hzlib.stages.burn_in import burn_in
 from hzlib.store.burn_in import read_burn_in
 from hzlib.store.systems import save_systems
 from hzlib.systems.hamiltonian import Hamiltonian

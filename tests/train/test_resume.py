@@ -10,9 +10,9 @@ import jax
 import numpy as np
 import pytest
 
+from hzlib.campaign.train import initial_model
 from hzlib.config.pool import PoolSettings
 from hzlib.errors import HzlibError
-from hzlib.stages.train import initial_model
 from hzlib.store.burn_in import write_burn_in
 from hzlib.store.pool import read_shard, write_pool
 from hzlib.store.pool_reader import PoolReader

@@ -5,10 +5,10 @@ import pydantic
 import pytest
 
 from hzlib.config.pool import PoolSettings
+from hzlib.ed.exact import lowest_energies
 from hzlib.errors import HzlibError
 from hzlib.store.pool import write_pool
 from hzlib.store.pool_reader import PoolReader
-from hzlib.systems.exact import lowest_energies
 from tests.dense import random_system
 from tests.train.toy import ToyStepper
 from tests.train.trainer import POOL, energies, make_pool, results, rows_of, train_in

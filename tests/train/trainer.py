@@ -14,10 +14,10 @@ from unittest import mock
 
 import numpy as np
 
+from hzlib.campaign.train import train
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import TrainSettings
 from hzlib.errors import HzlibError
-from hzlib.stages.train import train
 from hzlib.store.models import load_model
 from hzlib.store.pool import write_pool
 from hzlib.train.step import Stepper
@@ -46,7 +46,7 @@ def train_in(folder, pool, *, real=False, burn_in=None, model=MODEL, sampler=SAM
     """The whole stage, with the toy step unless the `real` one is asked for."""
     paths = (Path(folder, name) for name in ("state", "model.eqx", "metrics.csv"))
     settings = {"model": model, "router": ROUTER, "sampler": sampler, "seed": 0}
-    with mock.patch("hzlib.stages.train.Stepper", Stepper if real else ToyStepper):
+    with mock.patch("hzlib.campaign.train.Stepper", Stepper if real else ToyStepper):
         train(Path(pool), burn_in, *paths, train=TrainSettings(**TRAIN | changes), **settings)
     return Path(folder)
 

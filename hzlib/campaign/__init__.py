@@ -1,0 +1,1 @@
+"""One function for each rule: paths in, files out. No physics. Internal."""

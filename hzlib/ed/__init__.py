@@ -1,0 +1,1 @@
+"""Exact diagonalisation on state vectors. Internal."""

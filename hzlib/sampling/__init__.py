@@ -1,1 +1,0 @@
-"""Replica-exchange MCMC over unit quaternions; sees only a log-density. Internal."""

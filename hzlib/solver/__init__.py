@@ -1,0 +1,1 @@
+"""A Hamiltonian and options in, a result out. No paths. Internal."""

@@ -1,0 +1,135 @@
+"""finetune and evaluate in one go, without a campaign."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from hzlib import devices
+from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.dmrg.levels import check_request
+from hzlib.errors import HzlibError
+from hzlib.model.emit import batches
+from hzlib.network.state import Tree
+from hzlib.progress import counted, heartbeat, start_logging
+from hzlib.solver.evaluate import check_sites, evaluate
+from hzlib.solver.finetune import finetune
+from hzlib.solver.following import check_along, follow, lines, with_columns
+from hzlib.solver.projection import check_projection
+from hzlib.solver.workers import Failure, in_workers
+from hzlib.solver.zero_shot import check_zero_shot, zero_shot
+from hzlib.store.digests import digest, file_digest
+from hzlib.store.results import Result, failure
+from hzlib.store.states import RefinedState
+from hzlib.systems.hamiltonian import Hamiltonian
+
+# Systems with fewer amplitudes than this in all are solved before a worker has started.
+_WORTH_WORKERS = 2**17
+log = logging.getLogger(__name__)
+
+
+def solve(
+    system: Hamiltonian,
+    refinement: FinetuneSettings,
+    evaluation: EvaluateSettings,
+    *,
+    seed: int = 0,
+    model: Path | None = None,
+    checkpoint: Path | None = None,
+    start: Tree | None = None,
+) -> tuple[RefinedState, Result]:
+    """The refined state of one system, and what is measured on it."""
+    check_sites(system, evaluation)
+    state = finetune(system, refinement, seed=seed, model=model, checkpoint=checkpoint, start=start)
+    return state, evaluate(system, state, evaluation, seed=seed)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """How to solve each of many systems. Their states are kept in the folder `states`."""
+
+    refinement: FinetuneSettings
+    evaluation: EvaluateSettings
+    seed: int = 0
+    model: Path | None = None
+    states: Path | None = None
+
+    def __call__(self, line: Sequence[Hamiltonian]) -> list[Result]:
+        """The results of one system, of a sweep's points that follow each other, or of a batch."""
+        results = {}
+        if self.refinement.max_sweeps == 0:
+            emitted = zero_shot(line, self.refinement, self.model)
+
+        def solved(row: int, start: Tree | None) -> Tree:
+            with heartbeat(line[row].tag):
+                if self.refinement.max_sweeps == 0:
+                    state = emitted[row]
+                    results[row] = evaluate(line[row], state, self.evaluation, seed=self.seed)
+                else:
+                    state, results[row] = self._solve(line[row], start)
+            return state.tree
+
+        columns = follow(line, self.refinement.along, solved)
+        return [with_columns(results[row], added) for row, added in enumerate(columns)]
+
+    def _solve(self, system: Hamiltonian, start: Tree | None) -> tuple[RefinedState, Result]:
+        checkpoint = None
+        if self.states is not None:
+            model = file_digest(self.model) if self.model else None
+            shape = start.children.tolist() if start else None
+            key = digest(system.fingerprint, self.refinement.method, self.seed, model, shape)
+            checkpoint = self.states / f"{key}.h5"
+        options = {"seed": self.seed, "model": self.model, "checkpoint": checkpoint}
+        return solve(system, self.refinement, self.evaluation, start=start, **options)  # type: ignore[arg-type]
+
+
+def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Result]:
+    """The results in the order of `systems`, found on all cores.
+
+    Among several systems, one that cannot be solved gets a row with `error`.
+    """
+    for system in systems:
+        check_request(system.in_sector(request.refinement.sz), request.refinement)
+        check_projection(system.in_sector(request.refinement.sz), request.refinement)
+        check_zero_shot(system.in_sector(request.refinement.sz), request.refinement)
+        check_sites(system, request.evaluation)
+    check_along(systems, request.refinement.along)
+    if len(systems) == 1:
+        yield from request(systems)
+        return
+    groups = [sorted(line) for line in lines(systems, request.refinement.along)]
+    if request.refinement.max_sweeps == 0 and request.refinement.along is None:
+        groups = list(batches(systems))
+    outcomes = _outcomes([[systems[row] for row in group] for group in groups], request)
+    finished: dict[int, Result] = {}
+    printed = 0
+    for index, outcome in counted(outcomes, "solve", len(groups)):
+        if isinstance(outcome, Failure):
+            outcome = [failure(systems[row], outcome.reason) for row in groups[index]]
+        finished.update(zip(groups[index], outcome, strict=True))
+        while printed in finished:
+            yield finished.pop(printed)
+            printed += 1
+
+
+def _prepare_worker(shows_progress: bool) -> None:
+    if shows_progress:
+        start_logging(None)
+
+
+def _outcomes(
+    groups: Sequence[Sequence[Hamiltonian]], request: Request
+) -> Iterator[tuple[int, list[Result] | Failure]]:
+    cores = devices.available_cores()
+    amplitudes = sum(2 ** min(max(system.n_sites, 12), 20) for group in groups for system in group)
+    if min(cores, len(groups)) > 1 and amplitudes > _WORTH_WORKERS:
+        prepare = partial(_prepare_worker, log.isEnabledFor(logging.INFO))
+        yield from in_workers(request, groups, workers=cores, cores=cores, prepare=prepare)
+        return
+    for index, group in enumerate(groups):
+        try:
+            yield index, request(group)
+        except HzlibError as error:
+            yield index, Failure(str(error))

@@ -1,1 +1,0 @@
-"""Trees summed over the symmetries of their Hamiltonian. Internal; see docs/symmetry.md."""

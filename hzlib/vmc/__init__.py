@@ -1,0 +1,1 @@
+"""Variational Monte Carlo: samplers, statistics and projected trees. Internal."""

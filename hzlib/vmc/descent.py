@@ -1,0 +1,103 @@
+"""minSR with momentum (SPRING: Goldshlager, Abrahamsen and Lin, arXiv:2401.10190)."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Inexact
+
+from hzlib.store.projections import Sector
+from hzlib.vmc.blocks import Tensors, densities, orthonormal
+from hzlib.vmc.kernels import Values
+from hzlib.vmc.walkers import Walkers, compiled, on_cpu
+
+_MOMENTUM = 0.9
+_SHIFT = 1e-2  # of the kernel's mean diagonal
+_LEAST_WEIGHT = 1e-2
+_LONGEST_STEP = 0.1
+
+
+class Step(NamedTuple):
+    """The energy and its variance are those before the step, on the step's own samples."""
+
+    tensors: Tensors
+    velocity: Inexact[np.ndarray, " parameters"]
+    energy: float
+    variance: float
+
+
+def step(
+    walkers: Walkers,
+    sector: Sector,
+    tensors: Tensors,
+    velocity: np.ndarray,
+    rate: float,
+    samples: int,
+    rng: np.random.Generator,
+) -> Step:
+    """Imaginary time `rate`, along the direction nearest to the last that fits it on the samples.
+
+    A step that is not finite leaves the tensors as they were.
+    """
+    children = walkers.wiring.children
+    bases = [_whitening(density) for density in densities(children, tensors)]
+    found = walkers.values(tensors, sector, walkers.draw(tensors, sector, samples, rng), bases)
+    # NumPy knows that O O† is symmetric, and halves the work.
+    fit = partial(_direction, np) if on_cpu(walkers.mesh) else _on_devices(walkers.mesh)
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
+        direction, energy, variance = map(np.asarray, fit(found, velocity))
+    length = np.linalg.norm(direction)
+    if not np.isfinite(length):
+        return Step(tensors, np.zeros_like(velocity), np.nan, np.nan)
+    rate = min(rate, _LONGEST_STEP / (length + 1e-30))
+    pieces = np.split(direction, np.cumsum([tensor.size for tensor in tensors])[:-1])
+    moved = [
+        tensor + rate * piece.reshape(tensor.shape) @ basis.T
+        for tensor, piece, basis in zip(tensors, pieces, bases, strict=True)
+    ]
+    return Step(orthonormal(children, moved), direction, float(energy), float(variance))
+
+
+def at_rest(tensors: Sequence[np.ndarray]) -> np.ndarray:
+    kind = np.complex64 if np.iscomplexobj(tensors[0]) else np.float32
+    return np.zeros(sum(tensor.size for tensor in tensors), kind)
+
+
+def _whitening(density: Inexact[np.ndarray, "out out"]) -> Inexact[np.ndarray, "out out"]:
+    """B with δT = X Bᵀ, such that |X| is about the distance by which the tree's own state moves.
+
+    There are more parameters than samples, so this metric decides which of all the fits is taken.
+    """
+    weights, vectors = np.linalg.eigh(density)
+    return (vectors.conj() / np.sqrt(len(weights) * (weights + _LEAST_WEIGHT))) @ vectors.T
+
+
+@cache
+def _on_devices(mesh: Mesh) -> Callable[..., Any]:
+    return compiled(partial(_direction, jnp), mesh)
+
+
+def _direction(xp: Any, found: Values, velocity: np.ndarray) -> tuple[Any, Any, Any]:
+    """μv + O†(O O† + shift)⁻¹(−ε − O μv), for the centred rows O and residual ε = (H − E)Ψ."""
+    amplitude, applied, rows = map(xp.asarray, found)
+    wide = xp.result_type(amplitude.dtype, xp.float64)
+    norm = xp.linalg.norm(amplitude.astype(wide))
+    state, applied = amplitude / norm, applied / norm
+
+    def centred(array: Any) -> Any:
+        return array - xp.tensordot(state, state.conj() @ array, 0)
+
+    residual = centred(applied)
+    adjoint = rows.conj().T if wide.kind == "c" else rows.T
+    kernel = centred(centred((rows @ adjoint).astype(wide)).conj().T) / norm**2
+    shift = _SHIFT * xp.trace(kernel).real / len(kernel) + 1e-8
+    carried = xp.asarray(_MOMENTUM * velocity)
+    target = -residual - centred(rows @ carried / norm)
+    weights = centred(xp.linalg.solve(kernel + shift * xp.eye(len(kernel)), target)) / norm
+    direction = carried + adjoint @ weights.astype(rows.dtype)
+    energy, variance = xp.vdot(state, applied).real, xp.vdot(residual, residual).real
+    return direction, energy, variance

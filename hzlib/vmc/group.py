@@ -1,0 +1,117 @@
+"""What a Hamiltonian allows: site permutations, global π rotations, and their sectors."""
+
+import dataclasses
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float
+
+from hzlib.dmrg.problem import frames, is_real, rotated_alike
+from hzlib.store.projections import Sector
+from hzlib.systems.automorphisms import TOLERANCE, Permutations, site_permutations, subgroup
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.vmc.characters import characters
+from hzlib.vmc.momentum import little_group
+
+MOST_PERMUTATIONS = 2048
+_MOST_FOR_TRANSLATIONS = 2**14
+ABOUT_X, ABOUT_Z = np.array([1.0, -1, -1]), np.array([-1.0, -1, 1])
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Symmetries:
+    """`system` is (H − offset) / scale in the spins S′ = rotation · S.
+
+    In that frame a conserved spin component, or else an axis of π rotation, is z. Such a symmetry
+    only restricts the bit strings, and so costs nothing.
+    """
+
+    system: Hamiltonian
+    rotation: Float[np.ndarray, "3 3"]
+    permutations: Permutations
+    phases: tuple[Permutations, np.ndarray] | None = None  # translations and their characters
+
+    @cached_property
+    def modulus(self) -> int:
+        return _modulus(self.system)
+
+    @cached_property
+    def isotropic(self) -> bool:
+        """Then each level has a state of the least |S_z|."""
+        cycled = rotated_alike(self.system, np.roll(np.eye(3), 1, axis=0))
+        return self.system.conserves_sz and cycled.conserves_sz
+
+    @cached_property
+    def characters(self) -> np.ndarray:
+        table = characters(self.permutations)
+        if self.phases is None:
+            return table
+        translations, wanted = self.phases
+        found = table[:, _places(self.permutations, translations)]
+        return table[np.abs(found - wanted).max(axis=1) < 1e-9]
+
+    def limited(self, most: int) -> Self:
+        """The same with a subgroup of at most `most` permutations."""
+        if len(self.permutations) <= most:
+            return self
+        group = subgroup(self.permutations, most, self.permutations[:1])
+        return dataclasses.replace(self, permutations=group)
+
+    def mirrored(self, downs: int) -> int | None:
+        """The count that the π rotation about x makes of `downs`, if H allows that rotation."""
+        allowed = allows(self.system, ABOUT_X)
+        return (self.system.n_sites - downs) % self.modulus if allowed else None
+
+    def sectors(self, downs: int) -> list[Sector]:
+        """The one-dimensional sectors with this count, all on the same elements.
+
+        For odd N the rotations about x and z anticommute, and the one about x is left out.
+        """
+        permutations, table = self.permutations, self.characters
+        flips = np.zeros(len(permutations), bool)
+        if self.mirrored(downs) == downs:
+            permutations, flips = np.tile(permutations, (2, 1)), np.concatenate([flips, ~flips])
+            table = np.kron([[1, 1], [1, -1]], table)
+        rows = [row if row.imag.any() else row.real for row in table]
+        return [
+            Sector(permutations, flips, row, self.modulus, downs, number)
+            for number, row in enumerate(rows, len(rows) * downs if self.modulus == 2 else 0)
+        ]
+
+
+def symmetries_of(source: Hamiltonian, momentum: tuple[float, ...] | None = None) -> Symmetries:
+    """With a momentum, in units of π, only the permutations that keep it."""
+    system, rotation = source.normalised(), np.eye(3)
+    if source.sz is None:
+        rotation = max(frames(system), key=lambda frame: _merit(rotated_alike(system, frame)))
+    system = rotated_alike(system, rotation)
+    if momentum is None:
+        return Symmetries(system, rotation, site_permutations(source, MOST_PERMUTATIONS))
+    group = site_permutations(source, _MOST_FOR_TRANSLATIONS)
+    little, translations, phases = little_group(source, group, momentum)
+    if len(little) > MOST_PERMUTATIONS:
+        little = subgroup(little, MOST_PERMUTATIONS, translations)
+    found = Symmetries(system, rotation, little, (translations, phases))
+    # With glides, a momentum on the zone's edge may have no one-dimensional sector.
+    return found if len(found.characters) else dataclasses.replace(found, permutations=translations)
+
+
+def allows(system: Hamiltonian, signs: Float[np.ndarray, " 3"]) -> bool:
+    """Whether H is unchanged when every S^a becomes signs[a] S^a."""
+    changed = system.exchange[:, np.outer(signs, signs) < 0], system.field[:, signs < 0]
+    return all(np.abs(part).max(initial=0) <= TOLERANCE * system.scale for part in changed)
+
+
+def _places(group: Permutations, elements: Permutations) -> list[int]:
+    """Where each of `elements` stands in `group`."""
+    index = {element.tobytes(): place for place, element in enumerate(group)}
+    return [index[element.tobytes()] for element in elements]
+
+
+def _modulus(system: Hamiltonian) -> int:
+    return system.n_sites + 1 if system.conserves_sz else 1 + allows(system, ABOUT_Z)
+
+
+def _merit(system: Hamiltonian) -> tuple[int, bool, bool]:
+    return _modulus(system), allows(system, ABOUT_X), is_real(system)

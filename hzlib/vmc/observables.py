@@ -1,0 +1,93 @@
+"""Spins and correlations of a projected state, as derivatives of ⟨H⟩ by the couplings.
+
+The local energy is linear in J and h. With every pair wired, its gradient holds the estimator of
+each S_i^a S_j^b and S_i^a. Their means over the group are those of the projected state.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from hzlib.store.projections import Projection, Sector
+from hzlib.vmc import kernels
+from hzlib.vmc.blocks import Wiring, wired
+from hzlib.vmc.group import ABOUT_X, ABOUT_Z
+from hzlib.vmc.kernels import Bits, Couplings, Projector
+from hzlib.vmc.walkers import Walkers, projector
+
+BINS = 32
+_IMAGES = 2**14  # in one gradient, which keeps all their vectors
+
+
+def binned(
+    walkers: Walkers, projection: Projection, samples: int, rng: np.random.Generator
+) -> tuple[
+    Float[np.ndarray, " bins"],
+    Float[np.ndarray, "bins sites 3"],
+    Float[np.ndarray, "bins sites sites 3 3"],
+]:
+    """Each bin's weight, and that times its ⟨S_i^a⟩ and Re⟨S_i^a S_j^b⟩, in the input's frame."""
+    sector, tensors = projection.sector, projection.tensors
+    n_sites, devices = sector.permutations.shape[1], walkers.mesh.size
+    # In a real state, a term with one S_y has no mean.
+    kinds = {"single_flips": sector.modulus == 1, "real": not np.iscomplexobj(tensors[0])}
+    wiring = wired(projection.blocks, projection.children, ~np.eye(n_sites, dtype=bool), **kinds)
+    every_pair = dataclasses.replace(walkers, wiring=wiring)
+    each = -(-samples // (BINS * devices))
+    calls = -(-each // max(1, _IMAGES // len(sector.flips)))
+    size = devices * -(-each // calls)
+    strings = walkers.draw(tensors, sector, BINS * calls * size, rng).reshape(BINS, calls, size, -1)
+    shared = tensors, projector(sector), walkers.couplings
+    orbits = _orbits(sector)
+    bins = []
+    for batches in strings:
+        found = [every_pair.run(_gradients, batch, *shared) for batch in batches]
+        weight, pairs, singles = (
+            np.sum(parts, (0, 1), float) for parts in zip(*found, strict=True)
+        )
+        pairs = (pairs + pairs.transpose(1, 0, 3, 2)).transpose(2, 3, 0, 1)
+        pairs[*np.diag_indices(n_sites)] = weight * np.eye(3) / 4
+        turns = _spin_rotations(sector) @ projection.rotation
+        spin = _averaged(singles.T, sector.permutations.min(axis=0)) @ turns.mean(axis=0)
+        twirl = np.einsum("rac,rbd->abcd", turns, turns).reshape(9, 9) / len(turns)
+        bins.append((weight, spin, _averaged(pairs.reshape(-1, 9), orbits) @ twirl))
+    weights, spins, correlations = map(np.array, zip(*bins, strict=True))
+    return weights, spins, correlations.reshape(BINS, n_sites, n_sites, 3, 3)
+
+
+def _gradients(
+    wiring: Wiring, bits: Bits, tensors: Sequence[Array], group: Projector, couplings: Couplings
+) -> tuple[Array, ...]:
+    def energy(couplings: Couplings) -> tuple[Array, Array]:
+        amplitude, applied, _ = kernels.values(wiring, bits, tensors, group, couplings)
+        return (amplitude.conj() * applied).real.sum(), (jnp.abs(amplitude) ** 2).sum()
+
+    gradient, weight = jax.grad(energy, has_aux=True)(couplings)
+    return weight[None], gradient.exchange[None], gradient.field[None]
+
+
+def _orbits(sector: Sector) -> np.ndarray:
+    """For each ordered pair of sites, the first pair that the group makes of it."""
+    n_sites = sector.permutations.shape[1]
+    first = np.arange(n_sites**2)
+    for element in sector.permutations[~sector.flips]:
+        first = np.minimum(first, (n_sites * element[:, None] + element).ravel())
+    return first
+
+
+def _averaged(values: Float[np.ndarray, "items parts"], orbits: np.ndarray) -> np.ndarray:
+    sums = np.zeros_like(values)
+    np.add.at(sums, orbits, values)
+    return sums[orbits] / np.bincount(orbits)[orbits, None]
+
+
+def _spin_rotations(sector: Sector) -> Float[np.ndarray, "rotations 3 3"]:
+    """Quarter turns stand for all the turns about z, as no term has more than two spins."""
+    turn = np.array([[0, -1, 0], [1, 0, 0], [0, 0, 1]]) if sector.modulus > 2 else np.diag(ABOUT_Z)
+    order = 4 if sector.modulus > 2 else sector.modulus
+    turns = np.array([np.linalg.matrix_power(turn, power) for power in range(order)])
+    return np.concatenate([turns, turns * ABOUT_X]) if sector.flips.any() else turns

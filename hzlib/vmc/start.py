@@ -1,0 +1,70 @@
+"""The tree that is projected: swept at a small χ, on a shape with compact blocks."""
+
+import dataclasses
+
+import numpy as np
+
+from hzlib.clock import Clock
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.devices import available_memory, blas_threads, using_threads
+from hzlib.dmrg.climb import SweepClimb, Terms
+from hzlib.dmrg.entries import random_start
+from hzlib.dmrg.layout import Layout
+from hzlib.dmrg.problem import Problem, is_real
+from hzlib.network.graph import coupling_graph
+from hzlib.network.measurement import bit_strings
+from hzlib.network.state import Tree, isometric
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.vmc.blocks import LARGEST_BLOCK
+from hzlib.vmc.shapes import block_shape
+
+_SHAPES = 8
+_RACE_BOND, _RACE_SWEEPS = 16, 5
+_SWEEPS = 8
+_LEAST_SHARE = 0.05
+
+
+def swept_tree(
+    system: Hamiltonian, downs: int | None, bond: int, clock: Clock, rng: np.random.Generator
+) -> tuple[Tree, float]:
+    """A tree, real if `system` is, with some weight at this count of down spins; and its energy.
+
+    It is left free to break every symmetry, S_z too: its few states then go to what the projection
+    cannot restore.
+    """
+    problem = Problem(system, system, np.eye(3), is_real(system), None)
+    tree, energy = _climbed(problem, bond, clock if downs is None else clock.share(0.6), rng)
+    if downs is None or (bit_strings(tree, 256, rng).sum(axis=0) == downs).mean() > _LEAST_SHARE:
+        return tree, energy
+    return _climbed(dataclasses.replace(problem, ups=system.n_sites - downs), bond, clock, rng)
+
+
+def _climbed(
+    problem: Problem, bond: int, clock: Clock, rng: np.random.Generator
+) -> tuple[Tree, float]:
+    """The shapes are compared at a small χ, in at most half of the time."""
+
+    def climbed(layout: Layout, start: Tree, bond: int, sweeps: int) -> SweepClimb:
+        settings = FinetuneSettings(max_bond=bond, max_sweeps=sweeps)
+        terms = Terms(settings, clock, rng, available_memory(), threads)
+        climb = SweepClimb("start", layout, start, terms)
+        while not climb.stopped:
+            climb.advance()
+        return climb
+
+    weights, threads, racing = (
+        coupling_graph(problem.system).toarray(),
+        blas_threads(),
+        clock.share(0.5),
+    )
+    with using_threads(1):
+        climbs: list[SweepClimb] = []
+        while len(climbs) < _SHAPES and not (climbs and racing.expired()):
+            largest = LARGEST_BLOCK - (2 if len(climbs) % 3 == 0 else 0)
+            layout = Layout(problem, block_shape(weights, largest, rng if climbs else None))
+            climbs.append(
+                climbed(layout, random_start(layout, rng), min(bond, _RACE_BOND), _RACE_SWEEPS)
+            )
+        winner = min(climbs, key=lambda climb: climb.value)
+        winner = climbed(winner.layout, winner.tree(), bond, _SWEEPS)
+    return isometric(winner.tree()), winner.value

@@ -1,0 +1,95 @@
+"""Trying the sectors. The images of one set of strings give an energy for every character."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from hzlib.store.projections import Sector
+from hzlib.vmc.blocks import Tensors, orthonormal
+from hzlib.vmc.estimates import estimate
+from hzlib.vmc.group import Symmetries
+from hzlib.vmc.walkers import Walkers
+
+_LEAST_SHARE = 0.05  # of the strings, for a count of down spins to be tried
+_MOST_COUNTS = 3
+_LEAST_WEIGHT = 1e-8  # below it, a projection is rounding
+
+
+class Trial(NamedTuple):
+    sector: Sector
+    tensors: Tensors
+    energy: float
+    error: float
+
+
+def tried(
+    walkers: Walkers,
+    symmetries: Symmetries,
+    starts: list[Tensors],
+    downs: int | None,
+    number: int | None,
+    samples: int,
+    rng: np.random.Generator,
+) -> list[Trial]:
+    """Each sector that `downs` and `number` allow, with its best start. The lowest comes first."""
+    trials = []
+    for tensors in starts:
+        for count in _counts(walkers, symmetries, tensors, downs, samples, rng):
+            sectors = [one for one in symmetries.sectors(count) if number in (None, one.number)]
+            if not sectors:
+                continue
+            strings = walkers.draw(tensors, sectors[0], samples, rng)
+            terms = walkers.terms(tensors, sectors[0], strings)
+            for sector in sectors:
+                amplitude, applied = (part @ sector.characters.conj() for part in terms)
+                if np.mean(np.abs(amplitude) ** 2) > _LEAST_WEIGHT:
+                    trials.append(Trial(sector, tensors, *estimate(amplitude, applied)[:2]))
+    best: dict[tuple[int, int], Trial] = {}
+    for trial in sorted(trials, key=lambda trial: trial.energy + 2 * trial.error):
+        best.setdefault((trial.sector.number, trial.sector.downs), trial)
+    return list(best.values())
+
+
+def excited(walkers: Walkers, tensors: Tensors, rng: np.random.Generator) -> Iterator[Tensors]:
+    """Trees with a local disturbance, whose projections are the waves of that disturbance.
+
+    They are S_z and S_x on one site, and a random function of the S_z in two blocks.
+    """
+    sizes = [len(sites) for sites in walkers.wiring.blocks]
+    first, second = np.argsort(sizes, kind="stable")[:-3:-1]
+    table, rows = tensors[first], np.arange(len(tensors[first]))
+
+    def scrambled(block: int) -> np.ndarray:
+        signs = 1 - 2 * (np.arange(2 ** sizes[block])[:, None] >> np.arange(sizes[block]) & 1)
+        linear, quadratic = rng.normal(size=sizes[block]), rng.normal(size=[sizes[block]] * 2)
+        values = 1 + signs @ linear + (signs @ quadratic * signs).sum(axis=1) / sizes[block] ** 0.5
+        return values[:, None] * tensors[block]
+
+    for changed in (
+        {first: np.where(rows[:, None] & 1, -table, table)},
+        {first: table[rows ^ 1]},
+        {first: scrambled(first)},
+        {first: scrambled(first), second: scrambled(second)},
+    ):
+        disturbed = [changed.get(vertex, tensor) for vertex, tensor in enumerate(tensors)]
+        yield orthonormal(walkers.wiring.children, disturbed)
+
+
+def _counts(
+    walkers: Walkers,
+    symmetries: Symmetries,
+    tensors: Tensors,
+    downs: int | None,
+    samples: int,
+    rng: np.random.Generator,
+) -> list[int]:
+    """The commonest counts of down spins in the tree, and only one of two that are equivalent."""
+    found = np.concatenate([walkers.strings(tensors, samples, rng) for _ in range(4)]).sum(axis=1)
+    shares = np.bincount(found % symmetries.modulus) / len(found)
+    counts: list[int] = []
+    for count in np.argsort(-shares, kind="stable").tolist():
+        wanted = shares[count] > _LEAST_SHARE / 2 and downs in (None, count)
+        if wanted and symmetries.mirrored(count) not in counts:
+            counts.append(count)
+    return counts[:_MOST_COUNTS]
