@@ -9,7 +9,7 @@ import hzlib
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.report.write import write_report
-from hzlib.solver.solve import solve
+from hzlib.solver.solve import Request
 from hzlib.store.results import Result, describe
 
 SPEC = "square:10x10,J_disorder=0.3,J2=0..0.9..0.1,seed=1..500"
@@ -20,7 +20,7 @@ def write(folder: Path) -> None:
     """Every system is given the arrays of the first, which cost the report as much as its own."""
     systems = hzlib.hamiltonians(SPEC)
     rough = FinetuneSettings(max_bond=6, max_sweeps=2)
-    _, first = solve(systems[0], rough, EvaluateSettings(samples=0, observables=True))
+    (first,) = Request(rough, EvaluateSettings(samples=0, observables=True))(systems[:1])
     # The correlations of all would take 3.6 GB in results.h5.
     arrays = first.arrays | {"correlations": first.arrays["correlations"][:40, :40]}
     results = (Result(first.row | describe(system), arrays) for system in systems)

@@ -14,6 +14,6 @@ if version("jaxlib").startswith("0.10."):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
 
-import jax  # noqa: E402
+from hzlib.devices import ask_for_host_devices  # noqa: E402
 
-jax.config.update("jax_num_cpu_devices", 8)
+ask_for_host_devices(8)

@@ -9,10 +9,12 @@ from hzlib.api.building import hamiltonian, hamiltonians
 from hzlib.api.state import State
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
+from hzlib.model.network import Network
 from hzlib.network.state import Tree
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow
 from hzlib.solver.zero_shot import zero_shot
+from hzlib.store.models import load_model
 
 _DEFAULT = FinetuneSettings()
 
@@ -56,7 +58,7 @@ def solve(
         system,
         settings,
         seed=whole("seed", seed),
-        model=None if model is None else path_of("model", model),
+        model=_network(model),
         start=None if start is None else start._refined.tree,
     )
     return State(system, refined)
@@ -102,5 +104,9 @@ def prepare_all(
     """`prepare` for anything that `hamiltonians` takes. In batches, it is several times faster."""
     settings = settings_of(FinetuneSettings, max_bond=max_bond, max_sweeps=0)
     systems = hamiltonians(systems)
-    states = zero_shot(systems, settings, None if model is None else path_of("model", model))
+    states = zero_shot(systems, settings, _network(model))
     return [State(system, state) for system, state in zip(systems, states, strict=True)]
+
+
+def _network(model: PathLike | None) -> Network | None:
+    return None if model is None else load_model(path_of("model", model))

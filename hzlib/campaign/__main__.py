@@ -56,7 +56,7 @@ def _run(arguments: argparse.Namespace) -> None:
     cores = min(arguments.cores, devices.available_cores())
     devices.configure(cores=cores)
     given = f"cores: {cores}"
-    if memory := os.environ.get(devices.MEMORY_VARIABLE):
+    if memory := os.environ.get("HZLIB_JOB_MEMORY_MB"):
         os.environ["SLURM_MEM_PER_NODE"] = memory  # refinement chooses its largest χ by it
         given += f", memory: {memory} MB"
     log.info("%s: starting on %s, %s", job_name(rule, part), socket.gethostname(), given)

@@ -14,16 +14,17 @@ from hzlib.campaign.plan import Plan
 from hzlib.config.campaign import Campaign
 from hzlib.progress import heartbeat, with_bar
 from hzlib.solver import following
-from hzlib.solver.workers import Failure
 from hzlib.store.digests import digest, file_digest
+from hzlib.store.models import load_model
 from hzlib.store.records import read_record, write_record
+from hzlib.store.refinements import Lineages, SavedStates
 from hzlib.store.results import Result, failure, load_results, save_results
 from hzlib.store.states import load_state, save_state
 from hzlib.store.systems import read_systems, record_of
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.workers import Failure
 
 VERSION = 1
-BUDGETS = {"seconds", "max_bond", "max_sweeps"}
 KNOWN_AFTER_FINETUNE = ("energy", "model_energy", "bond_dimension", "seconds")
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Task:
     campaign: Campaign
     source: Path  # the model, or the refined state
     output: Path
-    checkpoint: Path | None = None
+    checkpoints: SavedStates | None = None
     neighbour: tuple[Hamiltonian, Path] | None = None  # with `finetune.along`; its state's file
 
 
@@ -48,18 +49,15 @@ def finetune_batch(plan: Plan, part: str, spread: Spread) -> None:
     files, campaign = plan.files, plan.campaign
     systems = read_systems(files.systems)
     model = file_digest(files.model)
-    # A run with another budget may go on from the stages of this one.
-    course = campaign.finetune.model_dump(exclude=BUDGETS)
-    common = digest(model, campaign.seed, course, plan.code["finetune"])
+    lineages = Lineages(files.stages, model, campaign.seed, campaign.finetune)
     tasks = []
     for line in _dealt(systems, campaign, int(part)):
-        neighbour = None
-        for row in following.solving_order(systems, line):
+        neighbour, order = None, following.solving_order(systems, line)
+        for row in order:
             system = systems[row]
-            start = digest(system.fingerprint, common, neighbour and neighbour[1].name)
-            output = files.states / f"{digest(start, campaign.finetune)}.h5"
-            stages = files.stages / f"{start}.h5"
-            tasks.append(Task(row, system, campaign, files.model, output, stages, neighbour))
+            saved = lineages(system, systems[order[0]])
+            output = files.states / f"{digest(saved.lineage, campaign.finetune, saved.code)}.h5"
+            tasks.append(Task(row, system, campaign, files.model, output, saved, neighbour))
             neighbour = system, output
     if campaign.finetune.max_sweeps == 0:
         _emit_in_batches(tasks, spread)
@@ -166,7 +164,9 @@ def _emit_in_batches(tasks: list[Task], spread: Spread) -> None:
 def _emit(tasks: list[Task]) -> None:
     from hzlib.solver.zero_shot import zero_shot
 
-    states = zero_shot([task.system for task in tasks], tasks[0].campaign.finetune, tasks[0].source)
+    states = zero_shot(
+        [task.system for task in tasks], tasks[0].campaign.finetune, load_model(tasks[0].source)
+    )
     for task, state in zip(tasks, states, strict=True):
         save_state(task.output, state)
 
@@ -183,8 +183,8 @@ def _finetune(task: Task) -> None:
             task.system,
             settings,
             seed=seed,
-            model=task.source,
-            checkpoint=task.checkpoint,
+            model=load_model(task.source),
+            checkpoints=task.checkpoints,
             start=start,
         )
     save_state(task.output, state)

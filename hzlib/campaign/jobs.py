@@ -9,12 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hzlib import devices
 from hzlib.campaign import batches, slurm
 from hzlib.campaign.plan import Plan, note_code_of_training_run
 from hzlib.config.systems import SystemEntry
 from hzlib.progress import start_logging
-from hzlib.solver.workers import in_workers
 from hzlib.store.atomic import written_aside
 from hzlib.store.digests import digest
 from hzlib.store.manifest import read_manifest
@@ -23,9 +21,8 @@ from hzlib.store.records import write_record
 from hzlib.store.systems import read_systems, save_systems
 from hzlib.systems import load
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.workers import in_workers
 
-# Each worker takes memory on a GPU merely by opening it.
-WORKERS_ON_A_GPU = 2
 log = logging.getLogger(__name__)
 
 
@@ -131,12 +128,11 @@ def initial_model(job: Job) -> None:
 
 
 def finetune(job: Job) -> None:
-    workers = min(job.cores, WORKERS_ON_A_GPU) if devices.has_gpu() else job.cores
-    batches.finetune_batch(job.plan, job.part, _spread(job, workers))
+    batches.finetune_batch(job.plan, job.part, _spread(job))
 
 
 def evaluate(job: Job) -> None:
-    batches.evaluate_batch(job.plan, job.part, _spread(job, job.cores))
+    batches.evaluate_batch(job.plan, job.part, _spread(job))
 
 
 def report(job: Job) -> None:
@@ -158,9 +154,9 @@ def _sections(plan: Plan, *names: str) -> dict[str, Any]:
     return {name: getattr(plan.campaign, name) for name in names}
 
 
-def _spread(job: Job, workers: int) -> batches.Spread:
+def _spread(job: Job) -> batches.Spread:
     prepare = partial(start_logging, job.log)
-    return partial(in_workers, workers=workers, cores=job.cores, prepare=prepare)
+    return partial(in_workers, cores=job.cores, prepare=prepare)
 
 
 JOBS: dict[str, Callable[[Job], None]] = {

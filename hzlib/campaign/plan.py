@@ -147,7 +147,7 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
 def present_code() -> dict[str, str]:
     """For each rule, a digest of the code that it would run now."""
     # These hand settings and processes to a stage, and import every stage's.
-    glue = ("hzlib.config.campaign", "hzlib.devices", "hzlib.solver.workers")
+    glue = ("hzlib.config.campaign", "hzlib.devices", "hzlib.workers")
     code = {
         rule: digest([code_digest(module, without=glue) for module in modules])
         for rule, modules in CODE.items()

@@ -35,7 +35,7 @@ def prepare(workflow: Any, outdir: Path) -> None:
         # As a script, the step would be a shell. That dies of SIGTERM at once, whereupon Slurm
         # kills what it started, and the trainer has no time to save.
         workflow.executor_settings.pass_command_as_script = False
-        os.environ[devices.MEMORY_VARIABLE] = os.environ.get("SLURM_MEM_PER_NODE", "")
+        os.environ["HZLIB_JOB_MEMORY_MB"] = os.environ.get("SLURM_MEM_PER_NODE", "")
         return
     # A job reads the plan in `outdir`: the config may be edited while it waits in the queue.
     os.environ[OUTDIR_VARIABLE] = str(outdir)

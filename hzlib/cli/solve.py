@@ -1,5 +1,6 @@
 """hzlib solve."""
 
+import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -106,10 +107,16 @@ def solve(
     from hzlib import devices
     from hzlib.progress import start_logging
     from hzlib.solver.solve import Request, solve_all
+    from hzlib.store.digests import file_digest
+    from hzlib.store.models import PRETRAINED, load_model
+    from hzlib.store.refinements import Lineages
 
     devices.configure()
     start_logging(None)
-    request = Request(refinement, evaluation, model=model, states=out / "states" if out else None)
+    request = Request(refinement, evaluation, model=load_model(model) if model else None)
+    if out is not None:
+        saved = Lineages(out / "states", file_digest(model or PRETRAINED), request.seed, refinement)
+        request = dataclasses.replace(request, checkpoints=saved)
     kept: list[Result] = []
     failures = []
 

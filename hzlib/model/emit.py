@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from hzlib.devices import jax_has_gpu
+from hzlib.devices import has_gpu
 from hzlib.errors import HzlibError
 from hzlib.model.blocks import tree_energies
 from hzlib.model.bonds import Bonds, by_padded_size, dense_bonds, listed_bonds, padded_size
@@ -117,8 +117,7 @@ def _large_state(network: Network, system: Hamiltonian, bond: int) -> ModelState
 
 
 def _large_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:
-    # The size comes first, since looking for a GPU starts JAX.
-    if len(problem.bonds.real) >= _SHARDED_FROM and jax_has_gpu():
+    if len(problem.bonds.real) >= _SHARDED_FROM and has_gpu():
         return sharded_trunk(network, problem)
     return network.trunk(problem.features, problem.bonds.partners)
 

@@ -1,20 +1,20 @@
-"""The finetune rule for one system: read the model and earlier stages, refine, save the stages."""
+"""One system's best state: from the model, a neighbour or a saved state, refined within budgets."""
 
 import dataclasses
 import logging
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.levels import check_request
 from hzlib.dmrg.solver import refine
 from hzlib.errors import HzlibError
+from hzlib.model.network import Network
 from hzlib.network.state import Tree
 from hzlib.solver.projection import projected
-from hzlib.solver.resuming import saved_state
+from hzlib.solver.resuming import Checkpoints, earlier_state
 from hzlib.solver.zero_shot import contestant, zero_shot
-from hzlib.store.states import RefinedState, Stage, save_state
+from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # Runs shorter than this, in seconds, show no progress and save no stage before their end.
@@ -27,14 +27,14 @@ def finetune(
     settings: FinetuneSettings,
     *,
     seed: int = 0,
-    model: Path | None = None,
-    checkpoint: Path | None = None,
+    model: Network | None = None,
+    checkpoints: Checkpoints | None = None,
     start: Tree | None = None,
 ) -> RefinedState:
     """The best state that the budgets allow.
 
     The tree of `model`, by default the shipped one, is a contestant, or with `max_sweeps` = 0 the
-    result. A run goes on from the state in `checkpoint` if there is one, and else from `start`, on
+    result. A run goes on from a state in `checkpoints` if one suits, and else from `start`, on
     that state's shape.
     """
     system = system.in_sector(settings.sz)
@@ -44,11 +44,11 @@ def finetune(
             own = settings.model_copy(update={"symmetry": False, "seconds": seconds})
             if begun is None:
                 return finetune(
-                    system, own, seed=seed, model=model, checkpoint=checkpoint, start=start
+                    system, own, seed=seed, model=model, checkpoints=checkpoints, start=start
                 )
-            return _refined(system, own, seed, None, checkpoint, None, begun)
+            return _refined(system, own, seed, None, checkpoints, None, begun)
 
-        return projected(system, settings, plain, seed, checkpoint)
+        return projected(system, settings, plain, seed, checkpoints)
     check_request(system, settings)
     if start is not None and start.n_sites != system.n_sites:
         raise HzlibError(
@@ -56,16 +56,16 @@ def finetune(
         )
     if settings.max_sweeps == 0 and (model or start is None):
         return zero_shot([system], settings, model)[0]
-    earlier = _earlier_state(checkpoint, system, settings)
-    return _refined(system, settings, seed, model, checkpoint, start, earlier)
+    earlier = earlier_state(checkpoints, settings)
+    return _refined(system, settings, seed, model, checkpoints, start, earlier)
 
 
 def _refined(
     system: Hamiltonian,
     settings: FinetuneSettings,
     seed: int,
-    model: Path | None,
-    checkpoint: Path | None,
+    model: Network | None,
+    checkpoints: Checkpoints | None,
     start: Tree | None,
     earlier: RefinedState | None,
 ) -> RefinedState:
@@ -94,11 +94,10 @@ def _refined(
         if stage.seconds < _QUIET:
             return
         log.info("%s: χ = %d, energy %.12g, %.0f s", system.tag, *stage)
-        if checkpoint is not None and (now := time.monotonic()) > due:
-            save_state(checkpoint, completed(build()))
-            due = now + 20 * (
-                time.monotonic() - now
-            )  # saving takes a twentieth of the time at most
+        if checkpoints is not None and (now := time.monotonic()) > due:
+            checkpoints.save(settings, completed(build()))
+            # Saving takes a twentieth of the time at most.
+            due = now + 20 * (time.monotonic() - now)
 
     state = refine(
         system,
@@ -110,15 +109,6 @@ def _refined(
         report=report,
     )
     state = completed(state)
-    if checkpoint is not None:
-        save_state(checkpoint, state)
-    return state
-
-
-def _earlier_state(
-    checkpoint: Path | None, system: Hamiltonian, settings: FinetuneSettings
-) -> RefinedState | None:
-    state = saved_state(checkpoint, system, settings)
-    if state is not None and max(len(state.energies), 1) != settings.states:
-        return dataclasses.replace(state, converged=False, seconds=0.0)
+    if checkpoints is not None:
+        checkpoints.save(settings, state)
     return state

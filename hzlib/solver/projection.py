@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,10 +14,9 @@ from hzlib.devices import blas_threads
 from hzlib.dmrg.outcomes import BUDGETS
 from hzlib.dmrg.product import classical_axes
 from hzlib.errors import HzlibError
-from hzlib.solver.resuming import saved_state
-from hzlib.store.digests import digest
+from hzlib.solver.resuming import Checkpoints, earlier_state
 from hzlib.store.projections import Projection
-from hzlib.store.states import RefinedState, Stage, save_state
+from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.course import compile_seconds, course_for
 from hzlib.vmc.estimates import is_settled
@@ -64,7 +62,7 @@ def projected(
     settings: FinetuneSettings,
     plain: Plain,
     seed: int,
-    checkpoint: Path | None,
+    checkpoints: Checkpoints | None,
 ) -> RefinedState:
     """The projected state, or the plain one with a sentence on why."""
     clock = Clock.start(settings.seconds)
@@ -77,16 +75,11 @@ def projected(
             reason = "no permutation of the sites leaves the couplings unchanged"
             return _noted(plain(settings.seconds, None), reason)
 
-    if checkpoint is not None:
-        checkpoint = own_checkpoint(checkpoint, settings)
-    share, earlier = (
-        _plain_share(symmetries, settings),
-        saved_state(checkpoint, system, settings),
-    )
-    if earlier is None:
-        bound = plain(share * settings.seconds, None)
-    elif earlier.projection and earlier.projection.estimate and _is_over(earlier, settings):
+    share, earlier = _plain_share(symmetries, settings), earlier_state(checkpoints, settings)
+    if earlier and _is_over(earlier, settings):
         return earlier
+    if earlier is None or earlier.projection is None:
+        earlier, bound = None, plain(share * settings.seconds, None)
     else:
         bound, clock = earlier, Clock.start(settings.seconds, earlier.seconds)
     bound = dataclasses.replace(bound, site_permutations=len(symmetries.permutations))
@@ -99,25 +92,18 @@ def projected(
     gain = min(gain, _LARGEST_GAIN * abs(bound.energy - system.offset))
     state, reason = None, "the plain tree was close to converging"
     if settings.fixes_sector or not 0 < gain < _SMALL_GAIN * system.n_sites * system.scale:
-        state = _searched(system, settings, symmetries, bound, gain, clock, seed, checkpoint)
+        state = _searched(system, settings, symmetries, bound, gain, clock, seed, checkpoints)
         reason = "the projected state did not get below the plain tree"
     if state is None:
-        if checkpoint is not None:
-            checkpoint.unlink(missing_ok=True)
         bound = dataclasses.replace(bound, projection=None, seconds=clock.elapsed)
         if cut_short:
             bound = dataclasses.replace(
                 plain(settings.seconds, bound), site_permutations=bound.site_permutations
             )
-        return _noted(bound, reason)
-    if checkpoint is not None:
-        save_state(checkpoint, state)
+        state = _noted(bound, reason)
+    if checkpoints is not None:
+        checkpoints.save(settings, state)
     return state
-
-
-def own_checkpoint(plain: Path, settings: FinetuneSettings) -> Path:
-    """Beside the plain tree's, which every sector shares."""
-    return plain.with_suffix(f".{digest(settings.sector, settings.momentum)}.h5")
 
 
 def _searched(
@@ -128,7 +114,7 @@ def _searched(
     gain: float,
     clock: Clock,
     seed: int,
-    checkpoint: Path | None,
+    checkpoints: Checkpoints | None,
 ) -> RefinedState | None:
     """None if the plain tree wins. It always loses to a sector that the user has chosen."""
     from hzlib.vmc.solver import Search
@@ -159,8 +145,8 @@ def _searched(
         if time.monotonic() > due:
             numbers = len(projection.history), system.offset + system.scale * recent, clock.elapsed
             log.info("%s: projected, step %d, energy about %.8g, %.0f s", system.tag, *numbers)
-            if checkpoint is not None:
-                save_state(checkpoint, holding(projection))
+            if checkpoints is not None:
+                checkpoints.save(settings, holding(projection))
             due = time.monotonic() + _SECONDS_BETWEEN_SAVES
         # Later on, too little time would be left for the sweeps to do better.
         if not probation <= gone < probation + 0.1 or len(energies) < 4:
@@ -215,4 +201,5 @@ def _noted(state: RefinedState, reason: str) -> RefinedState:
 
 
 def _is_over(state: RefinedState, settings: FinetuneSettings) -> bool:
-    return state.converged or state.seconds >= 0.95 * settings.seconds
+    measured = state.projection is None or state.projection.estimate is not None
+    return measured and (state.converged or state.seconds >= 0.95 * settings.seconds)

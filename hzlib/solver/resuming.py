@@ -1,29 +1,46 @@
-"""Whether a refinement may go on from a saved state."""
+"""Which of a system's saved states a refinement goes on from."""
 
-import logging
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterable
+from typing import Protocol
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.errors import HzlibError
-from hzlib.store.states import RefinedState, load_state
-from hzlib.systems.hamiltonian import Hamiltonian
-
-log = logging.getLogger(__name__)
+from hzlib.store.states import RefinedState
 
 
-def saved_state(
-    checkpoint: Path | None, system: Hamiltonian, settings: FinetuneSettings
+class Checkpoints(Protocol):
+    """The saved states of one system: one for each choice of the settings other than `seconds`."""
+
+    def load(self, settings: FinetuneSettings) -> RefinedState | None:
+        """The state that was saved with these settings."""
+
+    def others(self, settings: FinetuneSettings) -> Iterable[RefinedState]:
+        """The states that were saved with other settings."""
+
+    def save(self, settings: FinetuneSettings, state: RefinedState) -> None:
+        """Keep the state, unless a better one is there."""
+
+
+def earlier_state(
+    checkpoints: Checkpoints | None, settings: FinetuneSettings
 ) -> RefinedState | None:
-    """The saved state, if this run could have come to it."""
+    """The state of these very settings, with the time that it has used.
+
+    Else the lowest one that they could have reached. That is only a start, and uses up no time.
+    """
     # A count of sweeps promises the same result on every run, whatever ran before.
-    if checkpoint is None or not checkpoint.exists() or settings.max_sweeps is not None:
+    if checkpoints is None or settings.max_sweeps is not None:
         return None
-    try:
-        state = load_state(checkpoint)
-    except HzlibError:
-        log.warning("%s cannot be read, so %s starts afresh", checkpoint, system.tag)
-        return None
-    if state.fingerprint != system.fingerprint or state.method != settings.method:
-        return None
-    largest = max(state.bond_dimension, (state.projection or state).bond_dimension)
-    return state if largest <= (settings.max_bond or largest) else None
+    if own := checkpoints.load(settings):
+        return own
+    starts = (state for state in checkpoints.others(settings) if _within_reach(state, settings))
+    lowest = min(starts, key=lambda state: state.energy, default=None)
+    return lowest and dataclasses.replace(lowest, converged=False, seconds=0.0)
+
+
+def _within_reach(state: RefinedState, settings: FinetuneSettings) -> bool:
+    projection = state.projection
+    if (projection is not None) != settings.symmetry or settings.fixes_sector:
+        return False
+    largest = max(state.bond_dimension, (projection or state).bond_dimension)
+    return largest <= (settings.max_bond or largest) and not (projection and projection.chosen)

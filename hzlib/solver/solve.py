@@ -2,9 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 from hzlib import devices
 from hzlib.config.evaluation import EvaluateSettings
@@ -12,77 +11,64 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.levels import check_request
 from hzlib.errors import HzlibError
 from hzlib.model.emit import batches
+from hzlib.model.network import Network
 from hzlib.network.state import Tree
 from hzlib.progress import counted, heartbeat, start_logging
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow, lines, with_columns
 from hzlib.solver.projection import check_projection
-from hzlib.solver.workers import Failure, in_workers
+from hzlib.solver.resuming import Checkpoints
 from hzlib.solver.zero_shot import check_zero_shot, zero_shot
-from hzlib.store.digests import digest, file_digest
 from hzlib.store.results import Result, failure
 from hzlib.store.states import RefinedState
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.workers import Failure, in_workers
 
 # Systems with fewer amplitudes than this in all are solved before a worker has started.
 _WORTH_WORKERS = 2**17
 log = logging.getLogger(__name__)
 
 
-def solve(
-    system: Hamiltonian,
-    refinement: FinetuneSettings,
-    evaluation: EvaluateSettings,
-    *,
-    seed: int = 0,
-    model: Path | None = None,
-    checkpoint: Path | None = None,
-    start: Tree | None = None,
-) -> tuple[RefinedState, Result]:
-    """The refined state of one system, and what is measured on it."""
-    check_sites(system, evaluation)
-    state = finetune(system, refinement, seed=seed, model=model, checkpoint=checkpoint, start=start)
-    return state, evaluate(system, state, evaluation, seed=seed)
-
-
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """How to solve each of many systems. Their states are kept in the folder `states`."""
+    """How to solve each of many systems.
+
+    `checkpoints` takes a system and the first one solved of its line, and gives its saved states.
+    """
 
     refinement: FinetuneSettings
     evaluation: EvaluateSettings
     seed: int = 0
-    model: Path | None = None
-    states: Path | None = None
+    model: Network | None = None
+    checkpoints: Callable[[Hamiltonian, Hamiltonian], Checkpoints] | None = None
 
     def __call__(self, line: Sequence[Hamiltonian]) -> list[Result]:
         """The results of one system, of a sweep's points that follow each other, or of a batch."""
-        results = {}
-        if self.refinement.max_sweeps == 0:
-            emitted = zero_shot(line, self.refinement, self.model)
+        results: dict[int, Result] = {}
+        settings = self.refinement
+        emitted = zero_shot(line, settings, self.model) if settings.max_sweeps == 0 else None
 
         def solved(row: int, start: Tree | None) -> Tree:
-            with heartbeat(line[row].tag):
-                if self.refinement.max_sweeps == 0:
-                    state = emitted[row]
-                    results[row] = evaluate(line[row], state, self.evaluation, seed=self.seed)
-                else:
-                    state, results[row] = self._solve(line[row], start)
+            system, first = line[row], line[next(iter(results), row)]
+            with heartbeat(system.tag):
+                state = emitted[row] if emitted else self._refined(system, first, start)
+                results[row] = evaluate(system, state, self.evaluation, seed=self.seed)
             return state.tree
 
         columns = follow(line, self.refinement.along, solved)
         return [with_columns(results[row], added) for row, added in enumerate(columns)]
 
-    def _solve(self, system: Hamiltonian, start: Tree | None) -> tuple[RefinedState, Result]:
-        checkpoint = None
-        if self.states is not None:
-            model = file_digest(self.model) if self.model else None
-            shape = start.children.tolist() if start else None
-            key = digest(system.fingerprint, self.refinement.method, self.seed, model, shape)
-            checkpoint = self.states / f"{key}.h5"
-        options = {"seed": self.seed, "model": self.model, "checkpoint": checkpoint}
-        return solve(system, self.refinement, self.evaluation, start=start, **options)  # type: ignore[arg-type]
+    def _refined(self, system: Hamiltonian, first: Hamiltonian, start: Tree | None) -> RefinedState:
+        saved = self.checkpoints(system, first) if self.checkpoints else None
+        return finetune(
+            system,
+            self.refinement,
+            seed=self.seed,
+            model=self.model,
+            checkpoints=saved,
+            start=start,
+        )
 
 
 def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Result]:
@@ -126,7 +112,7 @@ def _outcomes(
     amplitudes = sum(2 ** min(max(system.n_sites, 12), 20) for group in groups for system in group)
     if min(cores, len(groups)) > 1 and amplitudes > _WORTH_WORKERS:
         prepare = partial(_prepare_worker, log.isEnabledFor(logging.INFO))
-        yield from in_workers(request, groups, workers=cores, cores=cores, prepare=prepare)
+        yield from in_workers(request, groups, cores=cores, prepare=prepare)
         return
     for index, group in enumerate(groups):
         try:

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cache
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.devices import available_memory, using_threads
 from hzlib.errors import HzlibError
 from hzlib.model.bonds import padded_size
 from hzlib.model.emit import MOST_SITES, ModelState, model_states, usual_bond
+from hzlib.model.network import Network
 from hzlib.store.models import PRETRAINED, load_model
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -27,7 +28,7 @@ def check_zero_shot(system: Hamiltonian, settings: FinetuneSettings) -> None:
 
 
 def zero_shot(
-    systems: Sequence[Hamiltonian], settings: FinetuneSettings, model: Path | None
+    systems: Sequence[Hamiltonian], settings: FinetuneSettings, model: Network | None
 ) -> list[RefinedState]:
     """The model's own trees, by default the shipped model's. `max_bond` may also raise their χ."""
     for system in systems:
@@ -51,7 +52,7 @@ def zero_shot(
 
 
 def contestant(
-    system: Hamiltonian, settings: FinetuneSettings, model: Path | None
+    system: Hamiltonian, settings: FinetuneSettings, model: Network | None
 ) -> ModelState | None:
     """The tree of `model`, or of the shipped model where it is worth its time; if it fits."""
     leaves, bond = padded_size(system.n_sites), usual_bond(system.n_sites)
@@ -64,8 +65,13 @@ def contestant(
 
 
 def _emitted(
-    systems: Sequence[Hamiltonian], model: Path | None, bond: int | None
+    systems: Sequence[Hamiltonian], model: Network | None, bond: int | None
 ) -> list[ModelState]:
     # On small matrices, several threads only wait for each other.
     with using_threads(1):
-        return model_states(load_model(model or PRETRAINED), systems, bond)
+        return model_states(model or _shipped(), systems, bond)
+
+
+@cache
+def _shipped() -> Network:
+    return load_model(PRETRAINED)

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def exclusive(folder: Path, *, wait: bool = True) -> Iterator[None]:
+def exclusive(folder: Path, *, wait: bool = True, quiet: bool = False) -> Iterator[None]:
     """Be the only writer of `folder`. If there is another, wait for it, or else refuse."""
     folder.mkdir(parents=True, exist_ok=True)
     # The file is never removed: a waiting process would then lock a file that nobody else sees.
@@ -26,7 +26,8 @@ def exclusive(folder: Path, *, wait: bool = True) -> Iterator[None]:
             busy = f"{folder} is in use by {file.read().strip() or 'another process'}."
             if not wait:
                 raise HzlibError(f"{busy} Let it finish or stop it, then run again.") from None
-            log.warning("%s Waiting for it to end.", busy)
+            if not quiet:
+                log.warning("%s Waiting for it to end.", busy)
             fcntl.flock(file, fcntl.LOCK_EX)
         except OSError as error:
             raise HzlibError(

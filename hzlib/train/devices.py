@@ -1,6 +1,5 @@
 """The devices of a training run: those of one process, or of all the tasks that srun started."""
 
-import contextlib
 import os
 import re
 import subprocess
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import jax
 from jax.sharding import Mesh
 
+from hzlib.devices import ask_for_host_devices
 from hzlib.errors import HzlibError
 from hzlib.optim.sharding import device_mesh
 
@@ -47,16 +47,13 @@ def start_devices(count: int | None) -> Mesh:
     """
     launch = slurm_launch(os.environ)
     processes = launch.processes if launch else 1
-    if count is not None:
-        if count % processes:
-            raise HzlibError(
-                f"train.devices is {count}, which {processes} processes cannot share equally. "
-                "Choose a multiple, or leave it out to use all devices."
-            )
-        # Once the backend runs, its devices are what there is; they are counted below.
-        with contextlib.suppress(RuntimeError):
-            asked = jax.config.values["jax_num_cpu_devices"]
-            jax.config.update("jax_num_cpu_devices", max(asked, count // processes))
+    if count is not None and count % processes:
+        raise HzlibError(
+            f"train.devices is {count}, which {processes} processes cannot share equally. "
+            "Choose a multiple, or leave it out to use all devices."
+        )
+    # Once the backend runs, its devices are what there is; they are counted below.
+    ask_for_host_devices((count or processes) // processes)
     if launch and not jax.distributed.is_initialized():
         # JAX's own preemption service would take SIGTERM away from the trainer.
         jax.config.update("jax_enable_preemption_service", False)

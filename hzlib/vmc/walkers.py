@@ -1,6 +1,5 @@
 """The kernels for one tree shape and Hamiltonian, compiled, with walkers sharded over devices."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -11,6 +10,7 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Bool
 
+from hzlib.devices import local_devices
 from hzlib.dmrg.problem import is_real
 from hzlib.errors import HzlibError
 from hzlib.optim.sharding import AXIS, device_mesh
@@ -29,11 +29,7 @@ _UNTUNED = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 def local_mesh(cores: int) -> Mesh:
     """This process's GPUs, or a host device for each core if JAX has not started without them."""
-    with contextlib.suppress(RuntimeError):
-        asked = jax.config.values["jax_num_cpu_devices"]
-        jax.config.update("jax_num_cpu_devices", max(asked, cores))
-    devices = jax.local_devices()
-    return device_mesh(devices[:cores] if devices[0].platform == "cpu" else devices)
+    return device_mesh(local_devices(cores))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import sys
 SCRIPT = """
 import logging, pathlib, sys, time
 from hzlib import progress
-from hzlib.devices import start_logging
+from hzlib.progress import start_logging
 progress._SECONDS_BEFORE_A_BAR = progress._SECONDS_BETWEEN_LINES = 0
 list(progress.counted(range(3), "unasked", 3))
 start_logging(pathlib.Path(sys.argv[1]))

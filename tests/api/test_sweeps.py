@@ -13,7 +13,7 @@ from hzlib.dmrg.product import product_tree
 from hzlib.network.fidelity import fidelity
 from hzlib.network.state import balanced_shape, chain_shape, random_tree
 from hzlib.solver.following import fidelity_columns, lines, solving_order
-from hzlib.solver.workers import in_workers
+from hzlib.workers import in_workers
 from tests.campaign.site import Site
 from tests.dense import HALF_PAULI, dense_vector, operator, random_shape, random_system
 
@@ -138,7 +138,7 @@ def test_the_command_follows_each_size_and_prints_rows_in_the_input_s_order(tmp_
 
 
 def test_an_item_waits_for_the_one_that_it_follows():
-    options = {"workers": 2, "cores": 2, "prepare": bool, "after": {0: 2, 2: 1, 3: 0}}
+    options = {"cores": 2, "prepare": bool, "after": {0: 2, 2: 1, 3: 0}}
     assert list(in_workers(abs, [-5, -6, -7, -8], **options)) == [(1, 6), (2, 7), (0, 5), (3, 8)]
 
 

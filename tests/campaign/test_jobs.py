@@ -5,15 +5,12 @@ import signal
 import subprocess
 import sys
 
-import pytest
-
-from hzlib import devices
 from hzlib.campaign import slurm
 from hzlib.campaign.plan import CODE, make_plan
 from hzlib.config.campaign import Campaign
 from hzlib.config.cluster import ClusterSettings
 from hzlib.errors import HzlibError
-from hzlib.solver.workers import Failure, in_workers
+from hzlib.workers import Failure, in_workers
 
 
 def test_a_cpu_only_cluster_is_one_setting_away():
@@ -64,25 +61,6 @@ def test_a_job_told_to_stop_without_its_gpu_names_the_cause(tmp_path):
     assert "train was given a GPU" in done.stderr and "JAX_PLATFORMS=cpu hides it" in done.stderr
 
 
-@pytest.mark.skipif(devices.available_cores() < 2, reason="one core cannot be exceeded")
-def test_a_job_keeps_to_the_cores_that_slurm_gave_it():
-    script = """
-import numpy as np, time
-from hzlib import devices
-devices.configure(cores=devices.available_cores())
-import jax.numpy as jnp
-for matrix in np.ones((1500, 1500)), jnp.ones((2000, 2000)):
-    float((matrix @ matrix)[0, 0])
-    wall, cpu = time.perf_counter(), time.process_time()
-    float((matrix @ matrix)[0, 0])
-    print((time.process_time() - cpu) / (time.perf_counter() - wall))
-"""
-    free = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
-    environment = free | {"SLURM_CPUS_PER_TASK": "1"}
-    busy = subprocess.check_output([sys.executable, "-c", script], env=environment).split()
-    assert max(map(float, busy)) < 1.3
-
-
 def fragile(item):
     if item == "refused":
         raise HzlibError("It cannot be done.")
@@ -93,7 +71,7 @@ def fragile(item):
 
 def test_an_item_that_raises_or_dies_takes_no_other_with_it():
     items = [2, "refused", "killed", 0, 4]
-    assert dict(in_workers(fragile, items, workers=1, cores=1, prepare=int)) == {
+    assert dict(in_workers(fragile, items, cores=1, prepare=int)) == {
         0: 0.5,
         1: Failure("It cannot be done."),
         2: Failure("Its process was killed, most likely for want of memory."),

@@ -11,10 +11,10 @@ from hzlib.solver.finetune import finetune
 from hzlib.systems.hamiltonian import Hamiltonian
 
 
-def solved(system, *, start=None, checkpoint=None, model=None, **settings):
+def solved(system, *, start=None, checkpoints=None, model=None, **settings):
     """With so much time that a busy machine changes nothing."""
     settings = FinetuneSettings(**{"seconds": 3600} | settings)
-    return finetune(system, settings, start=start, checkpoint=checkpoint, model=model)
+    return finetune(system, settings, start=start, checkpoints=checkpoints, model=model)
 
 
 def chain(n_sites, diagonal=(1, 1, 1), field=(0, 0, 0), periodic=False):

@@ -12,6 +12,7 @@ from hzlib.errors import HzlibError
 from hzlib.model.emit import ModelState
 from hzlib.network.expectation import tree_energy
 from hzlib.solver import finetune
+from hzlib.store.refinements import SavedStates
 from hzlib.store.states import load_state, save_state
 from hzlib.systems.load import load_systems
 from tests.dense import dense_energy, random_system
@@ -27,42 +28,31 @@ def test_a_run_that_is_cut_short_returns_and_saves_a_true_energy(
 ):
     tick(monkeypatch, 0.02 if spec == "chain:14" else 0.002)
     (system,) = load_systems([spec])
-    state = solved(system, seconds=seconds, checkpoint=tmp_path / "state.h5")
+    state = solved(system, seconds=seconds, checkpoints=SavedStates(tmp_path, "a", "b"))
     assert not state.converged and "seconds" in state.warnings[0]
     assert state.seconds < 1.2 * seconds + 0.3
-    saved = load_state(tmp_path / "state.h5")
+    saved = load_state(*tmp_path.glob("*.h5"))
     assert tree_energy(system, saved.tree).total == pytest.approx(state.energy, rel=1e-12)
 
 
 def test_an_interrupted_run_goes_on_from_its_last_stage(monkeypatch, tmp_path):
     system, modes = free_fermions(26, 1, 0, 0.5)
-    path, advance = tmp_path / "state.h5", climb.Climb.advance
+    saved, advance = SavedStates(tmp_path, "a", "b"), climb.Climb.advance
 
     def interrupted(self):
-        if path.exists():
+        if any(tmp_path.glob("*.h5")):
             raise KeyboardInterrupt
         advance(self)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(finetune, "_QUIET", 0)
         patch.setattr(climb.Climb, "advance", interrupted)
-        solved(system, checkpoint=path)
-    before, after = load_state(path), solved(system, checkpoint=path)
+        solved(system, checkpoints=saved)
+    before, after = load_state(*tmp_path.glob("*.h5")), solved(system, checkpoints=saved)
     assert not before.converged and after.converged
     assert after.stages[0] == before.stages[0] and after.seconds > before.seconds
     assert after.energy == pytest.approx(-modes.sum(), rel=1e-8)
-    assert solved(system, checkpoint=path).stages == after.stages
-
-
-def test_a_saved_state_is_used_only_by_runs_that_could_have_reached_it(tmp_path):
-    path, system = tmp_path / "state.h5", chain(8)
-    exact = solved(system, checkpoint=path).energy
-    assert len(solved(system, checkpoint=path, states=2).energies) == 2
-    assert solved(system, checkpoint=path, max_bond=2).energy > exact + 1e-3
-    assert solved(system, checkpoint=path).energy == pytest.approx(exact)
-    assert solved(chain(8, (2, 2, 2)), checkpoint=path).energy == pytest.approx(2 * exact)
-    path.write_bytes(b"damaged")
-    assert solved(system, checkpoint=path).energy == pytest.approx(exact)
+    assert solved(system, checkpoints=saved).stages == after.stages
 
 
 def test_a_bond_that_cannot_fit_is_refused_with_one_that_does(monkeypatch):

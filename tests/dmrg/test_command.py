@@ -14,7 +14,7 @@ MODEL = Path(__file__).parents[1] / "samples" / "model-1.eqx"
 
 @pytest.fixture
 def solve(capsys, monkeypatch):
-    monkeypatch.setattr(devices, "start_logging", lambda _: None)
+    monkeypatch.setattr("hzlib.progress.start_logging", lambda _: None)
 
     def run(*arguments):
         with pytest.raises(SystemExit) as ending:

@@ -16,6 +16,7 @@ from hzlib.report.pictures import pictures
 from hzlib.solver import projection
 from hzlib.solver.evaluate import evaluate
 from hzlib.solver.finetune import finetune
+from hzlib.store.refinements import SavedStates
 from hzlib.store.states import Stage, load_state, save_state
 from hzlib.vmc.course import Course, course_for
 from hzlib.vmc.group import symmetries_of
@@ -118,14 +119,17 @@ def test_a_run_that_resumes_ends_where_an_unbroken_one_does(state, tmp_path):
 
 
 def test_a_checkpoint_is_taken_up_and_a_finished_one_is_returned(state, tmp_path, monkeypatch):
-    path, settings = tmp_path / "state.h5", FinetuneSettings(**SMALL | {"max_sweeps": None})
+    store, settings = (
+        SavedStates(tmp_path, "a", "b"),
+        FinetuneSettings(**SMALL | {"max_sweeps": None}),
+    )
     unfinished = dataclasses.replace(state._refined.projection, estimate=None)
     saved = dataclasses.replace(state._refined, projection=unfinished, seconds=590.0)
-    save_state(projection.own_checkpoint(path, settings), saved)
+    store.save(settings, saved)
     monkeypatch.setattr("hzlib.vmc.solver._MOST_SAMPLES", 1024)
-    resumed = finetune(state.system, settings, checkpoint=path)
+    resumed = finetune(state.system, settings, checkpoints=store)
     assert np.array_equal(resumed.projection.history, unfinished.history) and resumed.seconds > 590
-    assert finetune(state.system, settings, checkpoint=path).seconds == resumed.seconds
+    assert finetune(state.system, settings, checkpoints=store).seconds == resumed.seconds
 
 
 def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):

@@ -1,0 +1,97 @@
+"""The saved states of one system's refinements. They only ever get better."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.errors import HzlibError
+from hzlib.store.digests import code_digest, digest
+from hzlib.store.lock import exclusive
+from hzlib.store.states import RefinedState, load_state, save_state
+from hzlib.systems.hamiltonian import Hamiltonian
+
+# A state is no start for a run that differs in these.
+_SECTOR = {"method", "sz", "total_spin"}
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedStates:
+    """The files `<folder>/<lineage>.<settings>.<code>.h5`, each part a digest.
+
+    `lineage` stands for the Hamiltonian, the model, the seed and the method. A state that other
+    code saved keeps the time that it has used, but has to show again that it has converged.
+    """
+
+    folder: Path
+    lineage: str
+    code: str
+
+    def load(self, settings: FinetuneSettings) -> RefinedState | None:
+        own = self._path(settings)
+        if state := _readable(own):
+            return state
+        older = filter(None, map(_readable, self._versions(settings)))
+        state = min(older, key=_rank, default=None)
+        if state is None or not state.converged:
+            return state
+        return dataclasses.replace(state, converged=False, seconds=0.0)
+
+    def others(self, settings: FinetuneSettings) -> Iterator[RefinedState]:
+        paths = set(self.folder.glob(f"{self.lineage}.*.h5")) - set(self._versions(settings))
+        return filter(None, map(_readable, sorted(paths)))
+
+    def save(self, settings: FinetuneSettings, state: RefinedState) -> None:
+        """A failure to write is told, and does not end the refinement."""
+        path = self._path(settings)
+        try:
+            with exclusive(self.folder, quiet=True):
+                # Another process may have got further with the same system.
+                kept = _readable(path)
+                if kept is None or state.seconds >= kept.seconds or _rank(state) < _rank(kept):
+                    save_state(path, state)
+        except (HzlibError, OSError) as error:
+            log.warning("The state is not saved: %s", error)
+
+    def _path(self, settings: FinetuneSettings) -> Path:
+        return self.folder / f"{self.lineage}.{course(settings)}.{self.code}.h5"
+
+    def _versions(self, settings: FinetuneSettings) -> list[Path]:
+        return sorted(self.folder.glob(f"{self.lineage}.{course(settings)}.*.h5"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Lineages:
+    """The saved states of all the systems in a folder, for one model and seed."""
+
+    folder: Path
+    model: str  # a digest of its weights
+    seed: int
+    settings: FinetuneSettings
+    code: str = dataclasses.field(default_factory=lambda: code_digest("hzlib.solver.finetune"))
+
+    def __call__(self, system: Hamiltonian, first: Hamiltonian) -> SavedStates:
+        """`first` was solved first on the system's line of a sweep, and chose the tree for it."""
+        settings = self.settings
+        sector = settings.model_dump(include=_SECTOR, exclude_defaults=True)
+        lineage = digest(system.fingerprint, first.fingerprint, self.model, self.seed, sector)
+        return SavedStates(self.folder, lineage, self.code)
+
+
+def course(settings: FinetuneSettings) -> str:
+    """A digest of the settings that runs must share to go on from each other."""
+    return digest(settings.model_dump(exclude={"seconds", "along"}, exclude_defaults=True))
+
+
+def _rank(state: RefinedState) -> tuple[bool, float]:
+    return not state.converged, state.energy
+
+
+def _readable(path: Path) -> RefinedState | None:
+    try:
+        return load_state(path) if path.exists() else None
+    except HzlibError:
+        log.warning("%s cannot be read, so it is passed over", path)
+        return None
