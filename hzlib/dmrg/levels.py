@@ -27,6 +27,8 @@ _COUNTED_UP_TO = 16
 
 def check_request(system: Hamiltonian, settings: FinetuneSettings) -> None:
     """Refuse more levels than there are."""
+    if not system.is_quadratic_spin_half:
+        raise HzlibError(f"{system.tag}: the solver takes only spins ½ with pair terms.")
     if settings.states > (total := _count_of_states(system)):
         raise HzlibError(
             f"{system.tag}: there are only {total} states, not {settings.states}. Ask for fewer."

@@ -59,6 +59,8 @@ def lowest_energies(system: Hamiltonian, states: int = 1) -> Float[np.ndarray, "
 
 def check_feasible(system: Hamiltonian, states: int = 1) -> None:
     """Refuse a request that `lowest_energies` cannot meet, before any work."""
+    if not system.is_quadratic_spin_half:
+        raise BadInput("exact diagonalisation takes only spins ½ with pair terms.", system.tag)
     if not 1 <= states <= MAX_LEVELS:
         raise BadInput(f"ask for 1 to {MAX_LEVELS} states, not {states}.", system.tag)
     plans = _plans(system, states)
@@ -92,7 +94,7 @@ def exact_reference(system: Hamiltonian) -> Reference | None:
 
 def _plans(system: Hamiltonian, states: int) -> list[_Plan]:
     """A plan for each part that is not coupled to the rest; none if a part is far too large."""
-    if system.n_sites > _MAX_SITES:
+    if system.n_sites > _MAX_SITES or not system.is_quadratic_spin_half:
         return []
     coupled = system.exchange.any(axis=(1, 2))
     pairs, exchange = system.pairs[coupled], system.exchange[coupled]

@@ -12,6 +12,7 @@ import numpy as np
 from hzlib.store.hdf5 import creating, reading
 from hzlib.store.records import damaged
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
+from hzlib.systems.terms import term_rows
 
 VERSION = 1
 # Each array's dtype and trailing shape, and the array that says where each system's rows start.
@@ -105,7 +106,10 @@ def read_systems(path: Path) -> SystemTable:
 def record_of(system: Hamiltonian) -> str:
     """Everything about a system but its bonds and fields, as JSON."""
     names = [field.name for field in dataclasses.fields(system) if field.name not in LAYOUT]
-    return json.dumps({name: _plain(getattr(system, name)) for name in names})
+    record = {name: getattr(system, name) for name in names} | {"terms": term_rows(system.terms)}
+    if system.is_quadratic_spin_half:
+        del record["spins"], record["single_ion"], record["terms"]
+    return json.dumps(_plain(record))
 
 
 def _plain(value: Any) -> Any:

@@ -4,6 +4,10 @@ from hzlib.systems.names import BadInput
 
 SITES = 10**6
 BONDS = 10**7
+TERMS = 10**6  # rows of `terms`
+FACTORS = 256  # operators in one term
+PRODUCTS = 3**10  # products of Sx, Sy and Sz that one term multiplies out to
+SPIN = 50
 MAGNITUDE = 1e300  # of one coupling, so that the sum over all bonds is still finite
 FILE_BYTES = 2**30  # after decompression
 NESTING = 32

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
 from hzlib.systems.bonds import Exchange, Pairs, as_matrices, sorted_bonds
-from hzlib.systems.formats import values
+from hzlib.systems.formats import onsite, values
 from hzlib.systems.formats.description import (
     DESCRIPTION,
     PAULI,
@@ -24,12 +24,15 @@ from hzlib.systems.formats.description import (
 )
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, plain, quoted, within
+from hzlib.systems.terms import read_terms, term_rows
 
 VERSION = 1
 
-_OPERATOR = ("n_sites", "exchange", "J", "field", "nodes", "positions", "convention")
+_TERMS = ("exchange", "J", "field", "single_ion", "terms")
+_OPERATOR = ("n_sites", "spin", *_TERMS, "nodes", "positions", "convention")
 _HISTORY = ("parameters", "sweep", "ensemble", "provenance", "warnings", "format_version")
 _SYNONYMS = {"n_spins": "n_sites", "h": "field", "h_field": "field", "e_ed": "reference"}
+_SYNONYMS |= {"spins": "spin", "S": "spin"}
 _NAMES = {name: name for name in (*_OPERATOR, *DESCRIPTION, *_HISTORY, "spec")} | _SYNONYMS
 KEYS = {plain(spelling): name for spelling, name in _NAMES.items()}
 """The proper name of each key, by its plain spelling."""
@@ -40,7 +43,7 @@ _DESCRIPTIVE = re.compile(
 )
 # Keys that would change H if they were read, and so must not pass for metadata.
 _MEANT = {
-    "exchange": r"bonds|edges|links|couplings?|interactions?|terms|[jd][xyz]{1,2}|j[12]|jij|dmi?",
+    "exchange": r"bonds|edges|links|couplings?|interactions?|[jd][xyz]{1,2}|j[12]|jij|dmi?",
     "field": r"[hb][xyz]|b|.+field",
     "offset": r"const(ant)?|.+offset|shift",
 }
@@ -64,8 +67,8 @@ def from_native(document: Mapping[Any, Any], options: ReadOptions | None = None)
         if values.integer(keys.get("format_version", VERSION)) > VERSION:
             raise BadInput(f"this hzlib reads versions up to {VERSION}. Install a newer one.")
     extra, warnings = _other_keys(keys)
-    if not keys.keys() & {"exchange", "J", "field"}:
-        raise BadInput("there is no 'exchange', 'J' or 'field'. Add the Hamiltonian's terms.")
+    if not keys.keys() & set(_TERMS):
+        raise BadInput("there is no 'exchange', 'J', 'field' or 'terms'. Add the parts of H.")
     if "exchange" in keys and "J" in keys:
         raise BadInput("both 'exchange' and the dense 'J' give the bonds. Keep one of the two.")
 
@@ -84,6 +87,13 @@ def from_native(document: Mapping[Any, Any], options: ReadOptions | None = None)
     if "conventions" not in arguments or note == PAULI:
         arguments["conventions"] = (f"native format: {note}", *arguments.get("conventions", ()))
     arguments["warnings"] = (*arguments.get("warnings", ()), *warnings)
+    with within("spin"):
+        arguments["spins"] = onsite.spins(keys.get("spin", 0.5), n_sites)
+    with within("single_ion"):
+        arguments["single_ion"] = on_bonds * onsite.single_ion(keys.get("single_ion", 0), n_sites)
+    with within("terms"):
+        terms = read_terms(keys.get("terms", []), n_sites)
+    arguments["terms"] = tuple(term.scaled(on_fields**term.degree) for term in terms)
     exchange *= on_bonds
     return assemble(n_sites, pairs, exchange, on_fields * field, **arguments)
 
@@ -253,7 +263,13 @@ def to_native(system: Hamiltonian) -> dict[str, Any]:
     if system.field.any():
         uniform = (system.field == system.field[0]).all() and system.n_sites != 3
         document["field"] = (system.field[0] if uniform else system.field).tolist()
+    if (system.spins != 0.5).any():
+        uniform = (system.spins == system.spins[0]).all()
+        document["spin"] = (system.spins[0] if uniform else system.spins).tolist()
+    anisotropic = np.flatnonzero(system.single_ion.any(axis=(1, 2))).tolist()
     optional = {
+        "single_ion": [[site, system.single_ion[site]] for site in anisotropic] or None,
+        "terms": term_rows(system.terms) or None,
         "offset": system.offset or None,
         "sz": system.sz,
         "cut_offset": system.cut_offset,
