@@ -25,11 +25,11 @@ from hzlib.optim.sharding import bytes_on_devices, device_mesh, placed, replicat
 from hzlib.store.models import starting_model
 from hzlib.store.pool import write_pool
 from hzlib.store.pool_reader import PoolReader
-from hzlib.store.team import Team
+from hzlib.store.run import Run
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.train.loop import as_type, training_steps
+from hzlib.train.processes import ProcessGroup
 from hzlib.train.roles import parameter_roles
-from hzlib.train.run import Run
 from hzlib.train.step import Stepper
 
 DEVICES = 8
@@ -107,9 +107,9 @@ def curve(
     )
     seconds, gaps, cpu, wall = [], [], 0.0, 0.0
     with tempfile.TemporaryDirectory() as folder, PoolReader(pool, seed, 1) as reader:
-        run = Run(Path(folder, "state"), Team(), {}, marks[-1])
+        run = Run(Path(folder, "state"), Path(folder, "metrics.csv"), ProcessGroup(), {}, marks[-1])
         network = starting_model(ModelSettings(), "random", seed)
-        state = run.start(optimizer, lambda: network, Path(folder, "metrics.csv"))
+        state = run.start(optimizer, lambda: network)
 
         def source(step: int) -> tuple:
             draws = reader.batch(step)

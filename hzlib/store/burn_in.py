@@ -8,8 +8,8 @@ import numpy as np
 from hzlib.config.training import RouterSettings, SamplerSettings
 from hzlib.errors import HzlibError
 from hzlib.store.hdf5 import creating, reading
-from hzlib.store.pool_reader import Draw
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.train.draws import Draw
 
 _KIND = "burn-in"
 _VERSION = 1

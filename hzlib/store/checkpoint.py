@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 from jaxtyping import PyTree
 
 from hzlib.errors import HzlibError
+from hzlib.store.checksums import Checksum, Checksums, checksum_problem, write_checksummed
 from hzlib.store.digests import digest, file_digest
 from hzlib.store.metrics import METRICS
 from hzlib.store.parking import WALKERS
 from hzlib.store.pieces import assemble, local_pieces
 from hzlib.store.records import check_format, write_record
-from hzlib.store.sealed import Seal, Seals, seal_arrays, seal_problem
-from hzlib.store.team import Team
+from hzlib.train.processes import ProcessGroup
 
 log = logging.getLogger(__name__)
 
@@ -33,24 +33,24 @@ class Checkpoint(NamedTuple):
     step: int
     identity: dict[str, Any]  # what a run that goes on from here must have in common with it
     progress: dict[str, Any]
-    files: Seals
+    files: Checksums
     pieces: dict[str, list[str]]  # of the optimiser's state, in each file
 
 
 class Checkpoints:
-    """The checkpoints in one run's folder. All processes of the team call each method together."""
+    """The checkpoints in one run's folder. All processes of the group call each method together."""
 
-    def __init__(self, folder: Path, team: Team, identity: Mapping[str, Any]) -> None:
-        self.folder, self._team = folder, team
+    def __init__(self, folder: Path, group: ProcessGroup, identity: Mapping[str, Any]) -> None:
+        self.folder, self._group = folder, group
         self._identity = json.loads(json.dumps(identity))
 
     def newest(self) -> Checkpoint | None:
         """The last sound checkpoint, or None for a new run. Changes nothing on disk."""
         problems: list[str] = []
-        for step in reversed(self._team.first(self._steps)):
+        for step in reversed(self._group.first(self._steps)):
             checkpoint, problem = self._checked(step)
             if checkpoint:
-                for warning in problems * (self._team.rank == 0):
+                for warning in problems * (self._group.rank == 0):
                     log.warning("%s. Going back to the checkpoint of step %d.", warning, step)
                 return checkpoint
             # At step 0 there is no work to lose.
@@ -75,7 +75,7 @@ class Checkpoints:
 
     def optimizer_state(self, checkpoint: Checkpoint, template: PyTree) -> PyTree:
         """The optimiser's state, split as `template` says, whatever split it was saved in."""
-        rank, files = self._team.rank, checkpoint.files
+        rank, files = self._group.rank, checkpoint.files
         own_last = sorted(checkpoint.pieces.items(), key=lambda one: files[one[0]].writer == rank)
         return assemble(self.folder, dict(own_last), template)
 
@@ -85,38 +85,38 @@ class Checkpoints:
         progress: Mapping[str, Any],
         write_model: Callable[[Path], None],
         optimizer_state: PyTree,
-        seal_rest: Callable[[], Seals],
+        flush_rest: Callable[[], Checksums],
     ) -> None:
-        """Each process writes its share; `seal_rest` writes and lists its walkers and metrics."""
-        rank, place = self._team.rank, self._place(step).name
+        """Each process writes its share; `flush_rest` writes and lists its walkers and metrics."""
+        rank, place = self._group.rank, self._place(step).name
 
-        def write_share() -> tuple[Seals, dict[str, list[str]]]:
+        def write_share() -> tuple[Checksums, dict[str, list[str]]]:
             name, pieces = f"{place}/optimizer-{rank}.npz", local_pieces(optimizer_state)
-            files = seal_rest() | {name: seal_arrays(self.folder, name, pieces, rank)}
+            files = flush_rest() | {name: write_checksummed(self.folder, name, pieces, rank)}
             if rank == 0:
                 write_model(self.model_path(step))
-                files[f"{place}/{MODEL}"] = Seal(file_digest(self.model_path(step)), 0)
+                files[f"{place}/{MODEL}"] = Checksum(file_digest(self.model_path(step)), 0)
             return files, {name: list(pieces)}
 
         def commit() -> None:
-            files = {name: seal for share, _ in shares for name, seal in share.items()}
+            files = {name: checksum for share, _ in shares for name, checksum in share.items()}
             pieces = {name: members for _, share in shares for name, members in share.items()}
             content = Checkpoint(step, self._identity, dict(progress), files, pieces)._asdict()
             content["checksum"] = digest(VERSION, content)
             write_record(self._place(step) / MANIFEST, KIND, VERSION, content)
             self._prune(step)
 
-        shares = self._team.each(write_share)
-        self._team.first(commit)
+        shares = self._group.each(write_share)
+        self._group.first(commit)
 
     def rewind(self, step: int) -> None:
         """Remove what was written after the checkpoint at `step`, from which the run goes on."""
-        self._team.first(lambda: self._prune(step))
+        self._group.first(lambda: self._prune(step))
 
     def _checked(self, step: int) -> tuple[Checkpoint | None, str | None]:
-        if (content := self._team.first(lambda: self._manifest(step))) is None:
+        if (content := self._group.first(lambda: self._manifest(step))) is None:
             return None, f"{MANIFEST} is missing or fails its checksum"
-        files = {name: Seal(*seal) for name, seal in content.pop("files").items()}
+        files = {name: Checksum(*checksum) for name, checksum in content.pop("files").items()}
         checkpoint = Checkpoint(**content, files=files)
         if listed := _listed(_differences(checkpoint.identity, self._identity)):
             raise HzlibError(
@@ -126,11 +126,17 @@ class Checkpoints:
             )
 
         def check_share() -> str | None:
-            rank, size = self._team.rank, self._team.size
-            share = ((name, seal) for name, seal in files.items() if seal.writer % size == rank)
-            return next(filter(None, (seal_problem(self.folder, *file) for file in share)), None)
+            rank, size = self._group.rank, self._group.size
+            share = (
+                (name, checksum)
+                for name, checksum in files.items()
+                if checksum.writer % size == rank
+            )
+            return next(
+                filter(None, (checksum_problem(self.folder, *file) for file in share)), None
+            )
 
-        problem = next(filter(None, self._team.each(check_share)), None)
+        problem = next(filter(None, self._group.each(check_share)), None)
         return (None if problem else checkpoint), problem
 
     def _manifest(self, step: int) -> dict[str, Any] | None:

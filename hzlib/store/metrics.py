@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hzlib.store.atomic import written_aside
+from hzlib.store.checksums import Checksum, Checksums
 from hzlib.store.digests import file_digest
 from hzlib.store.results import spreadsheet_text
-from hzlib.store.sealed import Seal, Seals
 
 METRICS = "metrics"
 COLUMNS = "step", "system", "energy", "energy_std", "step_walltime", "walltime"
@@ -16,12 +16,14 @@ Row = Mapping[str, Any]
 
 
 class MetricsLog:
-    """Each checkpoint seals the rows since the last one, so `path` itself may be lost or torn."""
+    """Each checkpoint saves the rows since the last one, so `path` itself may be lost or torn."""
 
-    def __init__(self, path: Path, folder: Path, files: Seals | None = None) -> None:
+    def __init__(self, path: Path, folder: Path, files: Checksums | None = None) -> None:
         """Write the rows of the checkpoint that lists `files`, and no others, to `path`."""
         self._path, self._folder = path, folder
-        self._parts = {k: seal for k, seal in (files or {}).items() if k.startswith(f"{METRICS}/")}
+        self._parts = {
+            k: checksum for k, checksum in (files or {}).items() if k.startswith(f"{METRICS}/")
+        }
         self._recent: list[Row] = []
         self._columns = dict.fromkeys(COLUMNS)
         if self._parts:
@@ -38,18 +40,18 @@ class MetricsLog:
         with self._path.open("a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, self._columns).writerows(rows)
 
-    def seal(self, step: int) -> Seals:
+    def flush(self, step: int) -> Checksums:
         """The files that the checkpoint at `step` needs."""
         if self._recent:
             name = f"{METRICS}/{step:09d}.csv"
             write_metrics(self._folder / name, self._columns, self._recent)
-            self._parts[name] = Seal(file_digest(self._folder / name), 0)
+            self._parts[name] = Checksum(file_digest(self._folder / name), 0)
             self._recent.clear()
         return dict(self._parts)
 
     def _rebuild(self) -> None:
-        sealed = (row for name in sorted(self._parts) for row in self._read(name))
-        write_metrics(self._path, self._columns, sealed, self._recent)
+        saved = (row for name in sorted(self._parts) for row in self._read(name))
+        write_metrics(self._path, self._columns, saved, self._recent)
 
     def _read(self, name: str) -> Iterator[Row]:
         with (self._folder / name).open(newline="", encoding="utf-8") as file:

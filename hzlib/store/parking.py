@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hzlib.store.sealed import Seals, seal_arrays
-from hzlib.store.team import Team
+from hzlib.store.checksums import Checksums, write_checksummed
+from hzlib.train.processes import ProcessGroup
 
 WALKERS = "walkers"
 Parked = dict[str, np.ndarray]
@@ -25,28 +25,30 @@ class Parking:
     since the last. Even the table from system to segment is a file, to keep memory constant.
     """
 
-    def __init__(self, folder: Path, team: Team, step: int = 0, files: Seals | None = None) -> None:
+    def __init__(
+        self, folder: Path, group: ProcessGroup, step: int = 0, files: Checksums | None = None
+    ) -> None:
         """Go on from the checkpoint at `step`, which lists `files`."""
-        self._folder, self._team, self._step = folder, team, step
+        self._folder, self._group, self._step = folder, group, step
         self._held: dict[int, Parked] = {}
-        self._segments: Seals = {}
+        self._segments: Checksums = {}
         self._names: dict[int, str] = {}  # by number, which starts at 1
         self._systems: Counter[int] = Counter()  # whose newest walkers each segment holds
         self._added = self._spills = 0
         self._table = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        for name, seal in sorted((files or {}).items()):
-            anothers = name.endswith(f"of{team.size}.npz") and seal.writer != team.rank
+        for name, checksum in sorted((files or {}).items()):
+            anothers = name.endswith(f"of{group.size}.npz") and checksum.writer != group.rank
             if name.startswith(f"{WALKERS}/") and not anothers:
                 with np.load(folder / name) as segment:
                     indices = {int(member.partition("/")[0]) for member in segment}
-                self._segments[name] = seal
+                self._segments[name] = checksum
                 self._enter(name, list(filter(self.owns, indices)))
 
     def close(self) -> None:
         self._table.close()
 
     def owns(self, index: int) -> bool:
-        return index % self._team.size == self._team.rank
+        return index % self._group.size == self._group.rank
 
     def get(self, index: int) -> Parked | None:
         """What was last parked for a system of this process, if anything."""
@@ -66,7 +68,7 @@ class Parking:
             if len(self._held) >= _HELD_SYSTEMS or held >= _HELD_BYTES:
                 self._spill()
 
-    def seal(self, step: int) -> Seals:
+    def flush(self, step: int) -> Checksums:
         """The files that the checkpoint at `step` needs for this process's systems."""
         self._spill()
         self._step, self._spills = step, 0
@@ -76,14 +78,14 @@ class Parking:
         if not self._held:
             return
         # Names sort by age, whichever processes wrote them.
-        rank, size = self._team.rank, self._team.size
+        rank, size = self._group.rank, self._group.size
         name = f"{WALKERS}/{self._step:09d}-{self._spills:06d}-{rank}of{size}.npz"
         arrays = {
             f"{index}/{key}": array
             for index, parked in self._held.items()
             for key, array in parked.items()
         }
-        self._segments[name] = seal_arrays(self._folder, name, arrays, rank)
+        self._segments[name] = write_checksummed(self._folder, name, arrays, rank)
         self._enter(name, list(self._held))
         self._held.clear()
         self._spills += 1

@@ -1,6 +1,5 @@
 """Read a pool in an order that is a pure function of the seed, in bounded memory."""
 
-import dataclasses
 import enum
 from collections import OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,7 +16,7 @@ from hzlib.store.digests import digest
 from hzlib.store.manifest import Shard, read_manifest
 from hzlib.store.pool import generated_system
 from hzlib.store.systems import SystemTable, read_systems
-from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.train.draws import Draw
 
 CACHED_SHARDS = 3  # the included systems, the shard being read, and the next one
 
@@ -29,22 +28,6 @@ class _Purpose(enum.IntEnum):
     ROWS = 2
     INCLUDED = 3
     AUGMENTATION = 4
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Draw:
-    """A system in the pool's own labels and frame, and the augmentation to train it under."""
-
-    index: int  # names the system within the pool
-    system: Hamiltonian
-    order: Int[np.ndarray, " sites"]
-    rotations: Float[np.ndarray, "sites 3 3"]
-    shard: str | None  # the file that holds it; None if it was drawn on the fly, never to return
-    row: int
-
-    @property
-    def augmented(self) -> Hamiltonian:
-        return self.system.rotated(self.rotations).relabelled(self.order)
 
 
 class PoolReader:
@@ -78,6 +61,10 @@ class PoolReader:
     def digest(self) -> str:
         """Equal for two pools exactly when they give the same draws."""
         return digest(self._manifest)
+
+    @property
+    def on_the_fly(self) -> bool:
+        return self._manifest.on_the_fly
 
     def close(self) -> None:
         self._loader.shutdown(cancel_futures=True)

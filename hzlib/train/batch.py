@@ -12,9 +12,9 @@ from hzlib.model.bonds import dense_bonds, padded_size
 from hzlib.model.frames import classical_directions, classical_frames, spinor_rotations
 from hzlib.model.problem import Problem
 from hzlib.model.search import automorphisms
-from hzlib.store.pool_reader import Draw
 from hzlib.systems.automorphisms import Permutations
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.train.draws import Draw
 
 # Training holds each route's couplings densely.
 _MOST_SITES = 512

@@ -6,17 +6,17 @@ import numpy as np
 
 from hzlib.model.emit import model_states
 from hzlib.model.network import Network
-from hzlib.store.pool_reader import PoolReader
+from hzlib.train.draws import Pool
 
 _DRAWS = 96
 
 
-def energy_change(before: Network, after: Network, reader: PoolReader) -> tuple[int, float]:
+def energy_change(before: Network, after: Network, pool: Pool) -> tuple[int, float]:
     """How many systems were compared, and the mean relative change of their zero-shot energies.
 
     The systems are those of the pool's first draws, each as often as it was drawn.
     """
-    draws = [reader.draw(position) for position in range(_DRAWS)]
+    draws = [pool.draw(position) for position in range(_DRAWS)]
     systems = {draw.index: draw.system.normalised() for draw in draws}
     old, new = (
         np.array([state.energy for state in model_states(network, list(systems.values()))])

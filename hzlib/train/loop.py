@@ -13,7 +13,7 @@ import numpy as np
 from hzlib.model.network import Network
 from hzlib.optim.optimizer import Optimizer
 from hzlib.optim.rule import all_finite
-from hzlib.store.pool_reader import Draw
+from hzlib.train.draws import Draw
 from hzlib.train.roles import took_part
 from hzlib.train.state import TrainState
 from hzlib.train.step import Outcome, Stepper

@@ -17,9 +17,9 @@ from hzlib.model.bonds import by_padded_size
 from hzlib.model.network import Network
 from hzlib.model.problem import Problem
 from hzlib.model.search import Beam
-from hzlib.store.pool_reader import Draw
 from hzlib.train.batch import Prepared, prepared
 from hzlib.train.curvature import probe_cotangent
+from hzlib.train.draws import Draw
 from hzlib.train.estimators import exact_estimate, sampled_estimate
 from hzlib.train.roles import curvature_of, with_taps, without_taps
 from hzlib.train.sampler import advanced_walkers, fresh_walkers

@@ -14,7 +14,7 @@ from hzlib.store.checkpoint import Checkpoints
 from hzlib.store.digests import digest
 from hzlib.store.metrics import MetricsLog
 from hzlib.store.parking import Parking
-from hzlib.store.team import Team
+from hzlib.train.processes import ProcessGroup
 from tests.optim.problem import draw, flat, run, start
 from tests.optim.test_lbfgs import descend
 from tests.optim.test_updates import SETTINGS
@@ -23,7 +23,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "checkpoint-1"
 
 
 def save(folder, step, state, identity=None, rest=dict):
-    checkpoints = Checkpoints(folder, Team(), identity or {})
+    checkpoints = Checkpoints(folder, ProcessGroup(), identity or {})
     checkpoints.save(step, {}, lambda path: path.write_text("weights"), state, rest)
     return checkpoints
 
@@ -95,7 +95,7 @@ def test_a_changed_optimiser_or_parameter_is_named(tmp_path):
     wider = draw(0) | {"table": np.zeros((5, 4), np.float32)}
     changed = start(1, wider, name="adam", learning_rate=0.5)[0].record()
     with pytest.raises(HzlibError) as refusal:
-        Checkpoints(tmp_path, Team(), changed).newest()
+        Checkpoints(tmp_path, ProcessGroup(), changed).newest()
     assert "and is now 0.5" in str(refusal.value)
     assert "table was other float32[5, 3] and is now other float32[5, 4]" in str(refusal.value)
 
@@ -112,12 +112,12 @@ def test_a_later_format_is_refused_and_not_taken_for_damage(tmp_path):
 def test_a_checkpoint_of_format_1_still_opens(tmp_path):
     """Adam's state after a gradient of 1 on 3 devices, with a walker file and a row of metrics."""
     folder = shutil.copytree(SAMPLE, tmp_path / "state")
-    checkpoints = Checkpoints(folder, Team(), {"seed": 7})
+    checkpoints = Checkpoints(folder, ProcessGroup(), {"seed": 7})
     found = checkpoints.newest()
     state = checkpoints.optimizer_state(found, start(2, name="adam")[0].template)
     assert (found.step, state.count) == (1, 1)
     np.testing.assert_allclose(state.buffers.moments[0].mu, [0.1] * 157 + [0], rtol=1e-6)
-    parking = Parking(folder, Team(), found.step, found.files)
+    parking = Parking(folder, ProcessGroup(), found.step, found.files)
     assert parking.get(5)["quaternions"].tolist() == [1, 0, 0, 0]
     parking.close()
     MetricsLog(tmp_path / "metrics.csv", folder, found.files)

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 
 from hzlib.store.parking import Parking
-from hzlib.store.team import Team
+from hzlib.train.processes import ProcessGroup
 
 
 def walkers(value, size=3):
@@ -16,16 +16,16 @@ def walkers(value, size=3):
 def test_the_newest_walkers_come_back_to_any_number_of_processes(tmp_path):
     rng, newest, files = np.random.default_rng(0), {}, {}
     for step, size in enumerate([1, 3, 3, 2, 1, 2]):
-        team = [Parking(tmp_path, Team(rank, size), step, files) for rank in range(size)]
+        group = [Parking(tmp_path, ProcessGroup(rank, size), step, files) for rank in range(size)]
         for index in range(40):
-            held = [one.get(index) for one in team if one.owns(index)]
+            held = [one.get(index) for one in group if one.owns(index)]
             assert [one and one["quaternions"][0] for one in held] == [newest.get(index)]
         for index in rng.integers(40, size=25).tolist():
             newest[index] = np.float32(rng.random())
-            for parking in team:
+            for parking in group:
                 parking.put(index, walkers(newest[index]))
-        files = {name: seal for one in team for name, seal in one.seal(step + 1).items()}
-        for parking in team:
+        files = {name: checksum for one in group for name, checksum in one.flush(step + 1).items()}
+        for parking in group:
             parking.close()
         for path in (tmp_path / "walkers").iterdir():
             if f"walkers/{path.name}" not in files:
@@ -33,23 +33,23 @@ def test_the_newest_walkers_come_back_to_any_number_of_processes(tmp_path):
 
 
 def test_a_checkpoint_writes_only_what_changed_and_drops_what_is_superseded(tmp_path):
-    with closing(Parking(tmp_path, Team())) as parking:
+    with closing(Parking(tmp_path, ProcessGroup())) as parking:
         for index in range(3):
             parking.put(index, walkers(0))
-        (first,) = parking.seal(1)
+        (first,) = parking.flush(1)
         written = (tmp_path / first).stat().st_mtime_ns
         parking.put(1, walkers(1))
-        (second,) = parking.seal(2).keys() - {first}
+        (second,) = parking.flush(2).keys() - {first}
         assert sorted(np.load(tmp_path / second)) == ["1/betas", "1/quaternions"]
         assert (tmp_path / first).stat().st_mtime_ns == written
-        assert parking.seal(3).keys() == {first, second}
+        assert parking.flush(3).keys() == {first, second}
         parking.put(0, walkers(2))
         parking.put(2, walkers(2))
-        assert first not in parking.seal(4)
+        assert first not in parking.flush(4)
 
 
 def test_host_memory_does_not_grow_with_the_pool(tmp_path):
-    with closing(Parking(tmp_path, Team())) as parking:
+    with closing(Parking(tmp_path, ProcessGroup())) as parking:
         held = []
         tracemalloc.start()
         for index in range(1600):

@@ -32,7 +32,7 @@ def test_weights_that_training_has_spoilt_are_not_the_result(tmp_path, pool, cap
 
 
 def test_weights_that_are_better_are_the_result(tmp_path, pool, monkeypatch):
-    monkeypatch.setattr("hzlib.campaign.train.energy_change", lambda *_: (5, -0.01))
+    monkeypatch.setattr("hzlib.train.trainer.energy_change", lambda *_: (5, -0.01))
     train_in(tmp_path, pool, **ADAPTING)
     last = max((tmp_path / "state").glob("step-*")) / "model.eqx"
     assert (tmp_path / "model.eqx").read_bytes() == last.read_bytes() != PRETRAINED.read_bytes()

@@ -5,7 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings
 from hzlib.store.models import starting_model
-from hzlib.store.pool_reader import Draw
+from hzlib.train.draws import Draw
 
 MODEL = ModelSettings(width=8, layers=1)
 BOND = 2

@@ -46,7 +46,7 @@ def train_in(folder, pool, *, real=False, burn_in=None, model=MODEL, sampler=SAM
     """The whole stage, with the toy step unless the `real` one is asked for."""
     paths = (Path(folder, name) for name in ("state", "model.eqx", "metrics.csv"))
     settings = {"model": model, "router": ROUTER, "sampler": sampler, "seed": 0}
-    with mock.patch("hzlib.campaign.train.Stepper", Stepper if real else ToyStepper):
+    with mock.patch("hzlib.train.trainer.Stepper", Stepper if real else ToyStepper):
         train(Path(pool), burn_in, *paths, train=TrainSettings(**TRAIN | changes), **settings)
     return Path(folder)
 

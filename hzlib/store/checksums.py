@@ -10,14 +10,14 @@ from hzlib.store.atomic import written_aside
 from hzlib.store.digests import file_digest
 
 
-class Seal(NamedTuple):
+class Checksum(NamedTuple):
     """A file's checksum, and the process that wrote it and will check it."""
 
     digest: str
     writer: int
 
 
-Seals = dict[str, Seal]
+Checksums = dict[str, Checksum]
 """By path within the run's folder."""
 
 
@@ -26,15 +26,17 @@ def write_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
     np.savez(file, allow_pickle=False, **arrays)
 
 
-def seal_arrays(folder: Path, name: str, arrays: Mapping[str, np.ndarray], writer: int) -> Seal:
+def write_checksummed(
+    folder: Path, name: str, arrays: Mapping[str, np.ndarray], writer: int
+) -> Checksum:
     """Write `arrays` to a file that is either whole or absent."""
     with written_aside(folder / name) as aside, aside.open("wb") as file:
         write_arrays(file, arrays)
-    return Seal(file_digest(folder / name), writer)
+    return Checksum(file_digest(folder / name), writer)
 
 
-def seal_problem(folder: Path, name: str, seal: Seal) -> str | None:
+def checksum_problem(folder: Path, name: str, checksum: Checksum) -> str | None:
     """What is wrong with a file, if anything."""
     if not (folder / name).is_file():
         return f"{name} is missing"
-    return None if file_digest(folder / name) == seal.digest else f"{name} fails its checksum"
+    return None if file_digest(folder / name) == checksum.digest else f"{name} fails its checksum"

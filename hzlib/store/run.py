@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,38 +16,56 @@ from hzlib.model.network import Network
 from hzlib.optim.optimizer import Optimizer
 from hzlib.optim.sharding import placed, replicated
 from hzlib.store.checkpoint import Checkpoint, Checkpoints
+from hzlib.store.checksums import Checksums, write_arrays
+from hzlib.store.lock import exclusive
 from hzlib.store.metrics import MetricsLog
 from hzlib.store.models import load_model, save_model
 from hzlib.store.parking import Parking
-from hzlib.store.pool_reader import Draw
-from hzlib.store.sealed import Seals, write_arrays
-from hzlib.store.team import Team
+from hzlib.train.draws import Draw
 from hzlib.train.loop import Report, as_type
+from hzlib.train.processes import ProcessGroup
 from hzlib.train.state import TrainState
 from hzlib.train.walkers import Parked
 
 log = logging.getLogger(__name__)
 
 
+@contextlib.contextmanager
+def opened_run(
+    folder: Path, metrics: Path, group: ProcessGroup, identity: Mapping[str, Any], steps: int
+) -> Iterator["Run"]:
+    """The run in `folder`, which no other job may write meanwhile."""
+    with contextlib.ExitStack() as stack:
+        group.first(lambda: stack.enter_context(exclusive(folder)))
+        yield stack.enter_context(contextlib.closing(Run(folder, metrics, group, identity, steps)))
+
+
 class Run:
-    """All processes of the team call each method together, and each touches only its own files."""
+    """A trainer's `Journal` on disk. Each process touches only its own files."""
 
     parking: Parking
     metrics: MetricsLog | None = None  # process 0 keeps it
 
-    def __init__(self, folder: Path, team: Team, identity: Mapping[str, Any], steps: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        metrics: Path,
+        group: ProcessGroup,
+        identity: Mapping[str, Any],
+        steps: int,
+    ) -> None:
         """Find the checkpoint to go on from, in a run that is to have `steps` steps."""
-        self.team, self.saving_seconds = team, 0.0
-        self._checkpoints = Checkpoints(folder, team, identity)
+        self.group, self.saving_seconds, self._metrics_path = group, 0.0, metrics
+        self._checkpoints = Checkpoints(folder, group, identity)
         self._found: Checkpoint | None = self._checkpoints.newest()
         if self._found and self._found.step > steps:
             log.warning(
                 "%s is already at step %d. It is kept, and a run of %d steps is made beside it.",
                 *(folder, self._found.step, steps),
             )
-            self._checkpoints = Checkpoints(folder / f"until-{steps}", team, identity)
+            self._checkpoints = Checkpoints(folder / f"until-{steps}", group, identity)
             self._found = self._checkpoints.newest()
-        elif not self._found and team.rank == 0:
+        elif not self._found and group.rank == 0:
             _mention_predecessor(folder, identity)
         self._saved = self._found.step if self._found else -1
 
@@ -56,9 +74,7 @@ class Run:
         """The weights of the last checkpoint."""
         return self._checkpoints.model_path(self._saved)
 
-    def start(
-        self, optimizer: Optimizer, first_network: Callable[[], Network], metrics: Path
-    ) -> TrainState:
+    def start(self, optimizer: Optimizer, first_network: Callable[[], Network]) -> TrainState:
         """The saved state on the devices present, or else a new one."""
         found, checkpoints = self._found, self._checkpoints
         network = load_model(checkpoints.model_path(found.step)) if found else first_network()
@@ -73,18 +89,19 @@ class Run:
         def open_files() -> None:
             folder, files = checkpoints.folder, found.files if found else None
             folder.mkdir(parents=True, exist_ok=True)
-            self.parking = Parking(folder, self.team, state.step, files)
-            if self.team.rank == 0:
-                self.metrics = MetricsLog(metrics, folder, files)
+            self.parking = Parking(folder, self.group, state.step, files)
+            if self.group.rank == 0:
+                self.metrics = MetricsLog(self._metrics_path, folder, files)
 
         checkpoints.rewind(self._saved)
-        self.team.each(open_files)
+        self.group.each(open_files)
         # At step 0 too: it shows at once that saving works, and is there to fall back on.
         self.save(state)
         return state
 
     def close(self) -> None:
-        self.parking.close()
+        if hasattr(self, "parking"):
+            self.parking.close()
 
     def walkers(
         self, draws: Sequence[Draw], unvisited: Callable[[Draw], Parked | None]
@@ -96,7 +113,7 @@ class Run:
                 return {}
             return self.parking.get(draw.index) or unvisited(draw) or {}
 
-        if self.team.size == 1:
+        if self.group.size == 1:
             return [own(draw) or None for draw in draws]
 
         def packed() -> bytes:
@@ -105,7 +122,7 @@ class Run:
             return buffer.getvalue()
 
         walkers: list[Parked] = [{} for _ in draws]
-        for share in self.team.each_bytes(packed):
+        for share in self.group.each_bytes(packed):
             for member, array in np.load(io.BytesIO(share)).items():
                 at, _, name = member.partition("/")
                 walkers[int(at)][name] = array
@@ -121,20 +138,20 @@ class Run:
                 self.metrics.append(report.rows)
             return stop
 
-        return any(self.team.each(write))
+        return any(self.group.each(write))
 
     def save(self, state: TrainState) -> None:
         """Make a checkpoint, unless this step has one."""
 
-        def seal_rest() -> Seals:
-            metrics = self.metrics.seal(state.step) if self.metrics else {}
-            return self.parking.seal(state.step) | metrics
+        def flush_rest() -> Checksums:
+            metrics = self.metrics.flush(state.step) if self.metrics else {}
+            return self.parking.flush(state.step) | metrics
 
         if state.step != self._saved:
             started = time.perf_counter()
             progress = {"skipped": state.skipped, "walltime": state.walltime}
             write_model = partial(save_model, state.network)
-            self._checkpoints.save(state.step, progress, write_model, state.optimizer, seal_rest)
+            self._checkpoints.save(state.step, progress, write_model, state.optimizer, flush_rest)
             self._saved = state.step
             self.saving_seconds += time.perf_counter() - started
 
@@ -145,7 +162,7 @@ def _mention_predecessor(folder: Path, identity: Mapping[str, Any]) -> None:
     with contextlib.suppress(HzlibError, OSError):
         others = {place.parent for place in folder.parent.glob("*/step-*")} - {folder}
         last = max(others, key=lambda other: other.stat().st_mtime, default=None)
-        if last and (found := Checkpoints(last, Team(), identity).changes()):
+        if last and (found := Checkpoints(last, ProcessGroup(), identity).changes()):
             log.warning(
                 "Training starts from step 0: %s. The earlier run is kept in %s, at step %d.",
                 found[1] or "train.init, train.reuse_mcmc or the burn-in has changed",

@@ -16,19 +16,19 @@ _DONE, _FAILED = b"+", b"-"
 
 
 @dataclasses.dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """This process is number `rank` of `size`. All must make the same calls in the same order."""
 
     rank: int = 0
     size: int = 1
 
     @classmethod
-    def present(cls) -> "Team":
+    def present(cls) -> "ProcessGroup":
         """All of JAX's processes, once they have met."""
-        team = cls(jax.process_index(), jax.process_count())
+        group = cls(jax.process_index(), jax.process_count())
         # Gloo allows the first exchange only 30 s, so it must not be one that waits for a lock.
-        team.each(lambda: None)
-        return team
+        group.each(lambda: None)
+        return group
 
     def each(self, work: Callable[[], Any]) -> list[Any]:
         """What `work` returns in each process, as JSON. If it fails in one, it fails in all."""
