@@ -13,8 +13,9 @@ from hzlib.store.hdf5 import creating, reading
 from hzlib.store.records import damaged
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.systems.terms import term_rows
+from hzlib.systems.units import DEFAULT_G
 
-VERSION = 1
+VERSION = 2
 # Each array's dtype and trailing shape, and the array that says where each system's rows start.
 LAYOUT = {
     "pairs": (np.int64, (2,), "bond_starts"),
@@ -56,8 +57,6 @@ class SystemTable(Sequence[Hamiltonian]):
         record = json.loads(parts.pop("records").tobytes())
         if record["reference"] is not None:
             record["reference"] = Reference(**record["reference"])
-        if record["positions"] is not None:
-            record["positions"] = np.array(record["positions"], np.float64)
         return Hamiltonian(**parts, **{name: _frozen(value) for name, value in record.items()})
 
 
@@ -107,8 +106,11 @@ def record_of(system: Hamiltonian) -> str:
     """Everything about a system but its bonds and fields, as JSON."""
     names = [field.name for field in dataclasses.fields(system) if field.name not in LAYOUT]
     record = {name: getattr(system, name) for name in names} | {"terms": term_rows(system.terms)}
+    # What a system does not have takes no room, however many sites there are.
     if system.is_quadratic_spin_half:
         del record["spins"], record["single_ion"], record["terms"]
+    if (system.g == DEFAULT_G * np.eye(3)).all():
+        del record["g"]
     return json.dumps(_plain(record))
 
 

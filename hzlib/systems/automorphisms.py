@@ -18,7 +18,7 @@ _CANDIDATES = 24
 
 
 def site_permutations(system: Hamiltonian, most: int) -> Permutations:
-    """The group with J[g i, g j] = J[i, j] and h[g i] = h[i], or a subgroup of at most `most`."""
+    """The group that keeps each spin, bond, field and term, or a subgroup of at most `most`."""
     identity = np.arange(system.n_sites)[None]
     if most < 2 or _sites_differ(system):
         return identity
@@ -31,7 +31,7 @@ def site_permutations(system: Hamiltonian, most: int) -> Permutations:
 
 
 def _verified(system: Hamiltonian, elements: Iterable[np.ndarray]) -> list[np.ndarray]:
-    """Those after which each bond and each field has the numbers that it had."""
+    """Those after which each site, bond and term has the numbers that it had."""
     n_sites, tolerance = system.n_sites, 100 * TOLERANCE * system.scale
     # Both directions of every bond, and last a zero for the pairs that have none.
     keys = np.concatenate([system.pairs @ [n_sites, 1], system.pairs @ [1, n_sites], [n_sites**2]])
@@ -40,15 +40,31 @@ def _verified(system: Hamiltonian, elements: Iterable[np.ndarray]) -> list[np.nd
     kinds, order = kinds.ravel(), np.argsort(keys)
     own, keys, kinds = kinds[: len(system.pairs)], keys[order], kinds[order]
 
+    on_sites, terms = _on_sites(system), system.expanded_terms
+
+    def keeps_terms(element: list[int]) -> bool:
+        images = (tuple(sorted((element[i], k) for i, k in monomial)) for monomial in terms)
+        pairs = zip(images, terms.values(), strict=True)
+        return all(abs(terms.get(image, 0) - weight) <= tolerance for image, weight in pairs)
+
     def keeps(element: np.ndarray) -> bool:
         wanted = element[system.pairs[:, 0]] * n_sites + element[system.pairs[:, 1]]
         rows = np.searchsorted(keys, wanted)
         found = np.where(keys[rows] == wanted, kinds[rows], kinds[-1])
         other = found != own
-        changes = values[found[other]] - values[own[other]], system.field[element] - system.field
-        return all(np.abs(change).max(initial=0) <= tolerance for change in changes)
+        changes = values[found[other]] - values[own[other]], on_sites[element] - on_sites
+        kept = all(np.abs(change).max(initial=0) <= tolerance for change in changes)
+        return kept and (not terms or keeps_terms(element.tolist()))
 
     return list(filter(keeps, elements))
+
+
+def _on_sites(system: Hamiltonian) -> Float[np.ndarray, "sites numbers"]:
+    """What a site has by itself, all as energies."""
+    if system.is_quadratic_spin_half:
+        return system.field
+    anisotropy = system.single_ion.reshape(-1, 9)
+    return np.column_stack([system.field, anisotropy, system.scale * system.spins])
 
 
 def generated(
@@ -138,7 +154,7 @@ def _generators(system: Hamiltonian) -> list[np.ndarray]:
     forward, backward = _classes(both).reshape(2, -1) + n_sites
     even = forward == backward
     plain = even & (forward == np.bincount(forward[even], minlength=1).argmax())
-    colours, edges = [_classes(system.field / system.scale)], [pairs[plain]]
+    colours, edges = [_classes(_on_sites(system) / system.scale)], [pairs[plain]]
     for chosen, ends in (even & ~plain, [forward]), (~even, [forward, backward]):
         path = [pairs[chosen, 0]]
         for end in ends:
@@ -146,9 +162,31 @@ def _generators(system: Hamiltonian) -> list[np.ndarray]:
             colours.append(end[chosen])
         path.append(pairs[chosen, 1])
         edges += [np.column_stack(path[k : k + 2]) for k in range(len(path) - 1)]
+    if system.terms:
+        own, links = _term_vertices(system, sum(map(len, colours)))
+        colours.append(own + max(part.max(initial=0) for part in colours) + 1)
+        edges.append(links)
     graph = igraph.Graph(n=sum(map(len, colours)), edges=np.concatenate(edges).tolist())
     found = graph.automorphism_group(color=np.concatenate(colours).tolist())
     return [np.array(generator[:n_sites]) for generator in found]
+
+
+def _term_vertices(
+    system: Hamiltonian, start: int
+) -> tuple[Int[np.ndarray, " vertices"], Int[np.ndarray, "edges 2"]]:
+    """Colours and edges: a vertex for each monomial, joined to one for each of its factors."""
+    weights = {
+        monomial: weight.real / system.scale
+        for monomial, weight in system.expanded_terms.items()
+        if abs(weight) > TOLERANCE * system.scale
+    }
+    factors = sorted({factor for monomial in weights for factor in monomial})
+    vertex = {factor: start + len(weights) + k for k, factor in enumerate(factors)}
+    edges = [(start + k, vertex[factor]) for k, own in enumerate(weights) for factor in own]
+    edges += [(factor[0], vertex[factor]) for factor in factors]
+    kinds = _classes(np.array(list(weights.values()))[:, None])
+    colours = [*kinds, *(len(weights) + index for _, index in factors)]
+    return np.array(colours, np.int64), np.array(edges, np.int64).reshape(-1, 2)
 
 
 def _classes(rows: Float[np.ndarray, "rows numbers"]) -> Int[np.ndarray, " rows"]:

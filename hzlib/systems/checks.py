@@ -79,3 +79,13 @@ def single_ion(given: Any, n_sites: int) -> Float[np.ndarray, "sites 3 3"]:
             f"single_ion of site {uneven.argmax()}",
         )
     return (array + transposed) / 2
+
+
+def g_tensors(given: Any, n_sites: int) -> Float[np.ndarray, "sites 3 3"]:
+    """From a matrix for each site, or one number for all."""
+    if np.isscalar(given):
+        return np.broadcast_to(real_number(given, "g") * np.eye(3), (n_sites, 3, 3))
+    array = real_array(given, "g", (n_sites, 3, 3))
+    check_finite(array, "g of site {}".format)
+    uniform = array.strides[0] == 0 or (array == array[0]).all()
+    return np.broadcast_to(array[: 1 if uniform else None].astype(np.float64), array.shape)

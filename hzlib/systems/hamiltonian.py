@@ -14,6 +14,7 @@ from hzlib.systems.bonds import CROSS, check_finite, sorted_bonds
 from hzlib.systems.names import BadInput, quoted, within
 from hzlib.systems.spin import Site
 from hzlib.systems.terms import Product, Term, read_terms, rotated_terms, term_rows
+from hzlib.systems.units import DEFAULT_G
 
 _BLOCK = 2**15  # numbers at a time, so that a large system is never copied whole
 
@@ -61,6 +62,11 @@ class Hamiltonian:
     spins: Float[np.ndarray, " sites"] = 0.5  # type: ignore[assignment]
     single_ion: Float[np.ndarray, "sites 3 3"] = 0.0  # type: ignore[assignment]
     terms: tuple[Term, ...] = ()
+    # A field B in tesla would add μ_B B·g·S. One that the input gave is already in `field`.
+    g: Float[np.ndarray, "sites 3 3"] = DEFAULT_G  # type: ignore[assignment]
+    cell: Float[np.ndarray, "axes space"] | None = None  # the lattice's vectors
+    torus: Float[np.ndarray, "periods space"] | None = None  # the shifts that wrap round
+    recipe: Mapping[str, Any] | None = None  # the spec of this system alone, to build it again
 
     def __post_init__(self) -> None:
         with within(self.tag):
@@ -83,12 +89,13 @@ class Hamiltonian:
             "bond {}".format,
         )
         checked: dict[str, Any] = {"n_sites": n_sites, "pairs": pairs, "exchange": exchange}
-        for name, shape in ("field", (n_sites, 3)), ("positions", (n_sites, None)):
-            if name == "field" or self.positions is not None:
+        shapes = {"field": (n_sites, 3), "positions": (n_sites, None)}
+        for name, shape in (shapes | dict.fromkeys(("cell", "torus"), (None, None))).items():
+            if name == "field" or getattr(self, name) is not None:
                 checked[name] = checks.real_array(getattr(self, name), name, shape).astype(
                     np.float64
                 )
-                check_finite(checked[name], f"{name} of site {{}}".format)
+                check_finite(checked[name], f"{name}[{{}}]".format)
         for name in "offset", "sz", "cut_offset":
             if name == "offset" or getattr(self, name) is not None:
                 checked[name] = checks.real_number(getattr(self, name), name)
@@ -96,6 +103,7 @@ class Hamiltonian:
             checked["nodes"] = checks.site_labels(self.nodes, n_sites)
         checked["spins"] = checks.spins(self.spins, n_sites)
         checked["single_ion"] = checks.single_ion(self.single_ion, n_sites)
+        checked["g"] = checks.g_tensors(self.g, n_sites)
         with within("terms"):
             terms = read_terms(self.terms, n_sites)
         quadratic, checked["terms"] = multipoles.split_quadratic(terms, checked["spins"])
@@ -189,6 +197,7 @@ class Hamiltonian:
             single_ion=self.single_ion / self.scale,
             terms=tuple(term.scaled(1 / self.scale) for term in self.terms),
             offset=0.0,
+            recipe=None,
             reference=None,
             cut_offset=None,
         )
@@ -200,6 +209,8 @@ class Hamiltonian:
             self,
             pairs=places[self.pairs],
             spins=self.spins[order],
+            g=self.g[order],
+            recipe=None,
             single_ion=self.single_ion[order],
             terms=tuple(term.moved(places) for term in self.terms),
             field=self.field[order],
@@ -216,6 +227,8 @@ class Hamiltonian:
             field=np.einsum("iab,ib->ia", rotations, self.field),
             single_ion=rotations @ self.single_ion @ rotations.transpose(0, 2, 1),
             terms=rotated_terms(self.terms, rotations),
+            g=self.g @ rotations.transpose(0, 2, 1),
+            recipe=None,
             sz=None,
         )
 

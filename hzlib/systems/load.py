@@ -23,7 +23,7 @@ from hzlib.systems.formats import detect, files, specs, structured, values
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, within
 
-__all__ = ["input_files", "load_systems"]
+__all__ = ["input_files", "load_systems", "rebuilt"]
 
 
 def load_systems(entries: Iterable[Any], options: ReadOptions | None = None) -> list[Hamiltonian]:
@@ -37,6 +37,15 @@ def load_systems(entries: Iterable[Any], options: ReadOptions | None = None) -> 
         for index, entry in enumerate(entries):
             systems += _load_entry(entry, f"systems[{index}]", options)
     return _uniquely_tagged(systems)
+
+
+def rebuilt(system: Hamiltonian, changes: Mapping[str, Any]) -> Hamiltonian:
+    """The system of a spec with other values of some keys, such as {"J": 1.2, "g": 2.1}."""
+    if system.recipe is None:
+        raise BadInput("only a lattice spec has parameters that can be changed.", system.tag)
+    with within(system.tag):
+        (changed,) = structured.read_document({**system.recipe, **changes}, ReadOptions())
+    return _tagged(changed.in_sector(system.sz), system.tag)
 
 
 @contextmanager

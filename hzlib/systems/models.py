@@ -162,6 +162,10 @@ class LatticeModel:
             field,
             tag="",
             positions=lattice.positions(self.size),
+            cell=lattice.vectors,
+            torus=(np.diag(self.size) @ lattice.vectors)[list(self.periodic)]
+            if any(self.periodic)
+            else None,
             conventions=self._conventions(),
             warnings=(doubled,) if len(pairs) < n_bonds else (),
         )

@@ -19,7 +19,7 @@ def random_terms(n_qubits):
     rng = np.random.default_rng(0)
     return [
         ("".join(rng.choice(list("XYZ"), k)), rng.permutation(n_qubits)[:k].tolist(), rng.normal())
-        for k in [0, 0, *rng.integers(1, 3, 60)]
+        for k in [0, 0, *rng.integers(1, 5, 60)]
     ]
 
 
@@ -46,9 +46,15 @@ def test_other_tools_files_give_their_known_energies(read, name, key, energy):
 
 
 @needs_shared
-def test_other_tools_files_that_cannot_be_solved_say_why(refusal):
-    four_body = refusal((FORMATS / "H2_JW_occfirst.data").read_bytes())
-    assert "line 3, term [X0 X1 Y2 Y3]: this term acts on 4 sites" in four_body
+def test_a_molecule_with_four_body_terms_has_openfermions_own_matrix(read):
+    openfermion = pytest.importorskip("openfermion")
+    text = (FORMATS / "H2_JW_occfirst.data").read_text()
+    expected = openfermion.get_sparse_operator(openfermion.QubitOperator(text.partition(":")[2]))
+    np.testing.assert_allclose(dense_matrix(read(text)), expected.toarray(), atol=1e-12)
+
+
+@needs_shared
+def test_a_file_with_two_operators_asks_which(refusal):
     two_kinds = refusal((FORMATS / "h006_chain_001_25.json").read_bytes())
     assert "'paired_hamiltonian', 'jordan_wigner_hamiltonian'. Pick one with --key" in two_kinds
 
@@ -130,8 +136,7 @@ def test_a_hamlib_file_needs_a_key_only_if_it_holds_several(read, refusal):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('[["IZZ", 1], ["XYZ", 1]]', "term 2, 'XYZ': this term acts on 3 sites"),
-        ('[["XYZ", [0, 4, 2], 1]]', "term 1, 'XYZ' on [0, 4, 2]: this term acts on 3 sites"),
+        ('[["IZZ", 1], ["XYZ", "1j"]]', "term 2, 'XYZ': the coefficient 0+1j is complex"),
         ('{"II": 1e15, "XY": "1+0.5j"}', "term 2, 'XY': the coefficient 1+0.5j is complex"),
         ('[["ZZ", 1], ["Z", 1]]', "term 2, 'Z': this has 1 letters for 2 qubits"),
         ('[["ZZ", 1], ["ZQ", 1]]', "term 2, 'ZQ': a Pauli string has only"),

@@ -9,6 +9,7 @@ from scipy.sparse.linalg import eigsh
 from scipy.spatial.transform import Rotation
 
 from hzlib.errors import HzlibError
+from hzlib.systems.automorphisms import site_permutations
 from hzlib.systems.formats.native import from_native, to_native
 from hzlib.systems.load import load_systems
 from hzlib.systems.spin import Site
@@ -86,6 +87,24 @@ def test_relabelling_rotating_and_normalising_keep_the_spectrum():
 )
 def test_conservation_of_sz_is_found_for_the_sum(rows, conserved):
     assert of_terms(rows).conserves_sz == conserved
+
+
+@pytest.mark.parametrize(
+    ("keys", "order"),
+    [
+        ({}, 12),
+        ({"spin": [1, 0.5] * 3}, 6),
+        ({"spin": 1, "single_ion": [[0, 1]]}, 2),
+        ({"terms": [[1, "chirality", [k, (k + 1) % 6, (k + 2) % 6]] for k in range(6)]}, 6),
+        ({"terms": [[1, "dot_dot", [0, 1, 4, 3]]]}, 4),
+    ],
+)
+def test_automorphisms_keep_spins_and_terms(keys, order):
+    system = from_native({"n_sites": 6, "exchange": [[k, (k + 1) % 6, 1] for k in range(6)]} | keys)
+    group = site_permutations(system, 100)
+    assert len(group) == order
+    for element in group:
+        assert abs(sparse_matrix(system.relabelled(element)) - sparse_matrix(system)).max() < 1e-12
 
 
 def test_sectors_follow_the_spins():

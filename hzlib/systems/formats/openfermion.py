@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hzlib.systems.formats import rows, values
-from hzlib.systems.formats.paulis import Term, from_terms
+from hzlib.systems.formats.paulis import Pauli, from_terms
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, quoted
 
@@ -56,7 +56,7 @@ def _matches(body: str) -> Iterator[re.Match[str]]:
         position = match.end()
 
 
-def _terms(body: str) -> Iterator[Term]:
+def _terms(body: str) -> Iterator[Pauli]:
     end = 0
     for match in _matches(body):
         factors = []

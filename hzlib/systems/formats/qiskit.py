@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hzlib.systems.formats import values
-from hzlib.systems.formats.paulis import Term, from_terms
+from hzlib.systems.formats.paulis import Pauli, from_terms
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, plain, quoted
 
@@ -60,7 +60,7 @@ def _as_row(item: Any) -> Any:
     return item
 
 
-def _terms(rows: Sequence[Any], n_sites: int | None) -> Iterator[Term]:
+def _terms(rows: Sequence[Any], n_sites: int | None) -> Iterator[Pauli]:
     for row in rows:
         if not values.is_list(row) or len(row) not in (2, 3) or not isinstance(row[0], str):
             raise BadInput('a term is ["IZX", c] or ["ZX", [1, 0], c]. Correct this one.')

@@ -5,13 +5,12 @@ import itertools
 import math
 import re
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any
 
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
 from hzlib.systems.formats import values
-from hzlib.systems.formats.description import DESCRIPTION, convention_factors, described
+from hzlib.systems.formats.description import DESCRIPTION, convention_factors, described, json_ready
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.lattices import LATTICES
 from hzlib.systems.models import DISTRIBUTIONS, MODELS, NUMBERS, LatticeModel
@@ -24,7 +23,6 @@ _MODEL_ALIASES = dict.fromkeys(("ising", "tfim", "transverseising", "transversef
 _MODEL_ALIASES |= {"xxx": "heisenberg", "dzyaloshinskiimoriya": "dm"}
 _LATTICE_ALIASES = {"triangle": "triangular", "kagomé": "kagome"}
 _BOUNDARIES = {"periodic": True, "pbc": True, "open": False, "obc": False}
-_RANGE = re.compile(r"([^.]+(?:\.[0-9][^.]*)?)\.\.([^.]+(?:\.[0-9][^.]*)?)(?:\.\.(.+))?")
 
 
 def is_spec(document: Mapping[Any, Any]) -> bool:
@@ -82,7 +80,8 @@ def read_spec(document: Mapping[Any, Any], options: ReadOptions) -> list[Hamilto
     terms = sum(sum(model.counts()) for model in models)
     limits.check(terms, limits.TERMS_PER_INPUT, "sites and bonds in one sweep")
 
-    on_bonds, on_fields, note = convention_factors(keys.get("convention"), options.convention)
+    stated = keys.get("convention", options.convention)
+    on_bonds, on_fields, note = convention_factors(stated, None)
     name = description.pop("tag", None) or _name(points[0], swept)
     systems = []
     for point, model in zip(points, models, strict=True):
@@ -99,6 +98,7 @@ def read_spec(document: Mapping[Any, Any], options: ReadOptions) -> list[Hamilto
                 sweep=name if swept else "",
                 ensemble=_with_values(name, parameters, but="seed") if "seed" in swept else "",
                 conventions=(*system.conventions, note),
+                recipe=json_ready(keys | point | {"convention": stated}),
                 **description,
             )
         )
@@ -112,7 +112,7 @@ def _choices(keys: Mapping[str, Any]) -> tuple[dict[str, list[Any]], list[str]]:
     axes = 0
     for key in sorted(keys.keys() & _SETTINGS, key=["lattice", *keys].index):
         with within(key):
-            value = _expanded(keys[key])
+            value = values.expanded(keys[key])
             by_axis = key in ("size", "periodic") and axes > 1 and _is_by_axis(value)
             if values.is_list(value) and not by_axis:
                 swept.append(key)
@@ -132,20 +132,6 @@ def _is_by_axis(value: Any) -> bool:
     return values.is_list(value) and not any(
         values.is_list(item) or re.search("[xyzX×]", str(item)) for item in value
     )
-
-
-def _expanded(value: Any) -> Any:
-    """`start..stop` or `start..stop..step` as a list that includes both ends."""
-    match = _RANGE.fullmatch(value.strip()) if isinstance(value, str) and len(value) < 99 else None
-    if not match:
-        return value
-    # Decimal arithmetic makes 0..1..0.1 hit 0.3 and end at 1.
-    start, stop, step = (Decimal(repr(values.number(part or 1))) for part in match.groups())
-    if not step or (stop - start) / step < 0:
-        raise BadInput(f"{quoted(value)} never reaches its end. Write start..stop..step.")
-    count = int((stop - start) / step) + 1
-    limits.check(count, limits.SWEEP_POINTS, "points in a sweep")
-    return [float(start + index * step) for index in range(count)]
 
 
 def _setting(key: str, value: Any, axes: int) -> Any:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -19,6 +20,7 @@ _REAL = r"(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?"
 _NUMBER = re.compile(rf"([-+]?{_REAL})(?:/([1-9][0-9]*+))?")
 _FLAGS = {"true": True, "yes": True, "on": True, "1": True}
 _FLAGS |= {"false": False, "no": False, "off": False, "0": False}
+_RANGE = re.compile(r"([^.]+(?:\.[0-9][^.]*)?)\.\.([^.]+(?:\.[0-9][^.]*)?)(?:\.\.(.+))?")
 _LISTS = (list, tuple, np.ndarray)
 
 
@@ -192,6 +194,20 @@ def _coupling(value: Any) -> Float[np.ndarray, "3 3"]:
             f"J has the shape {coupling.shape}. Give a number, [Jx, Jy, Jz] or a 3×3 matrix."
         )
     return as_matrices(coupling[None])[0]
+
+
+def expanded(value: Any) -> Any:
+    """`start..stop` or `start..stop..step` as a list that includes both ends."""
+    match = _RANGE.fullmatch(value.strip()) if isinstance(value, str) and len(value) < 99 else None
+    if not match:
+        return value
+    # Decimal arithmetic makes 0..1..0.1 hit 0.3 and end at 1.
+    start, stop, step = (Decimal(repr(number(part or 1))) for part in match.groups())
+    if not step or (stop - start) / step < 0:
+        raise BadInput(f"{quoted(value)} never reaches its end. Write start..stop..step.")
+    count = int((stop - start) / step) + 1
+    limits.check(count, limits.SWEEP_POINTS, "points in a sweep")
+    return [float(start + index * step) for index in range(count)]
 
 
 def text(value: Any) -> str:
