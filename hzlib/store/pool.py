@@ -63,6 +63,12 @@ def write_pool(
     """
     if not (settings.stored or settings.on_the_fly or included):
         raise HzlibError("The pool is empty. Raise `pool.size`, or list systems in `pool.include`.")
+    for system in included:
+        if not system.is_quadratic_spin_half:
+            raise HzlibError(
+                f"pool.include, {system.tag}: the network learns only spins ½ with pair terms and "
+                "fields. List this system under `systems`, where it is solved without the network."
+            )
     generator = Generator.of(settings, seed)
     if settings.stored and (found := generator_in(folder)):
         if not settings.force:

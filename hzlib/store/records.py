@@ -31,9 +31,9 @@ def read_record(path: Path, kind: str, version: int) -> dict[str, Any]:
 def check_format(path: Path, header: Mapping[str, Any], kind: str, version: int) -> None:
     if header.get("format") != f"hzlib {kind}":
         raise HzlibError(f"{path} is not in the format `hzlib {kind}`.")
-    if header.get("version") != version:
+    if header.get("version") not in range(1, version + 1):
         raise HzlibError(
-            f"{path} has format version {header.get('version')}, and this hzlib reads version "
+            f"{path} has format version {header.get('version')}, and this hzlib reads up to "
             f"{version}. Use the hzlib that wrote it, or delete it and run again."
         )
 

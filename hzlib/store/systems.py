@@ -111,6 +111,9 @@ def record_of(system: Hamiltonian) -> str:
         del record["spins"], record["single_ion"], record["terms"]
     if (system.g == DEFAULT_G * np.eye(3)).all():
         del record["g"]
+    for name in "cell", "torus", "recipe":
+        if record[name] is None:
+            del record[name]
     return json.dumps(_plain(record))
 
 
