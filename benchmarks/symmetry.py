@@ -40,7 +40,7 @@ def kernels() -> None:
     from hzlib.optim.sharding import device_mesh
     from hzlib.vmc.blocks import tabulated
     from hzlib.vmc.group import symmetries_of
-    from hzlib.vmc.walkers import Walkers
+    from hzlib.vmc.sampler import Sampler
 
     def finished(kernel: Callable, *arguments: object) -> None:
         jax.block_until_ready(kernel(*arguments))
@@ -54,14 +54,14 @@ def kernels() -> None:
     for bond in 8, 16, 32:
         blocks, children, tensors = tabulated(random_tree(quarters, bond, rng, real=True))
         mesh = device_mesh(jax.devices()[:1])
-        walkers = Walkers.of(symmetries.system, blocks, children.tolist(), mesh)
-        arguments = tensors, sector, walkers.draw(tensors, sector, count, rng)
+        sampler = Sampler.of(symmetries.system, blocks, children.tolist(), mesh)
+        arguments = tensors, sector, sampler.draw(tensors, sector, count, rng)
         bases = [np.eye(tensor.shape[-1]) for tensor in tensors]
         jobs = {
             "product": Kernel(matmul, square, square),
-            "amplitude": partial(walkers.log_amplitudes, *arguments),
-            "terms": partial(walkers.terms, *arguments),
-            "values": partial(finished, walkers.values, *arguments, bases),
+            "amplitude": partial(sampler.log_amplitudes, *arguments),
+            "terms": partial(sampler.terms, *arguments),
+            "values": partial(finished, sampler.values, *arguments, bases),
         }
         product, *seconds = cpu_seconds(jobs, 3).values()
         each = np.array(seconds) / (count * len(sector.flips))
@@ -91,7 +91,7 @@ def solved(run: dict, file: str) -> dict:
     row = state.summary()
     names = "energy", "energy_error", "variance", "bond_dimension", "tree_energy"
     found = {name: row.get(name) for name in (*names, "group_order", "effective_samples")}
-    projection = state._refined.projection
+    projection = getattr(state._refined, "projection", None)
     history = projection.history if projection else np.zeros((0, 2))
     return found | {"took": row["seconds"]} | progress(history, system)
 
@@ -99,20 +99,20 @@ def solved(run: dict, file: str) -> dict:
 def projected(run: dict, file: str) -> dict:
     """The projection alone, at a fixed χ and group."""
     from hzlib.clock import Clock
-    from hzlib.vmc.course import Course
     from hzlib.vmc.group import symmetries_of
+    from hzlib.vmc.sampler import local_mesh
+    from hzlib.vmc.schedule import Schedule
     from hzlib.vmc.solver import Search
-    from hzlib.vmc.walkers import local_mesh
 
     clock, system = Clock.start(run["seconds"]), system_of(run, file)
-    course = Course(run["bond"], run["permutations"], run["samples"])
+    schedule = Schedule(run["bond"], run["permutations"], run["samples"])
     settings = FinetuneSettings(symmetry=True, seconds=run["seconds"])
     mesh = local_mesh(devices.available_cores())
-    search = Search(symmetries_of(system), settings, None, clock, mesh, course)
+    search = Search(symmetries_of(system), settings, None, clock, mesh, schedule)
     state = search.optimised(search.begin(), lambda *_: True)
     found, scale = state.estimate, system.scale
     return {
-        "energy": system.offset + scale * found.energy,
+        "energy": system.offset + scale * found.mean,
         "energy_error": scale * found.error,
         "variance": scale**2 * found.variance,
         "effective_samples": found.effective_samples,

@@ -20,13 +20,14 @@ from hzlib.network.observables import observables
 from hzlib.network.operators import bond_densities
 from hzlib.network.overlap import overlap
 from hzlib.network.state import Tree, isometric
-from hzlib.solver import projection_results
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.following import with_columns
 from hzlib.store.atomic import written_aside
-from hzlib.store.states import RefinedState, load_state, save_state
+from hzlib.store.states import AnyState, load_state, save_state
 from hzlib.systems.formats.native import from_native, to_native
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.vmc import results as projection_results
+from hzlib.vmc.state import ProjectedState
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +38,7 @@ class State:
     """
 
     system: Hamiltonian
-    _refined: RefinedState
+    _refined: AnyState
     _columns: dict[str, Any] = dataclasses.field(default_factory=dict)  # those that a sweep adds
 
     @property
@@ -46,13 +47,15 @@ class State:
 
         That of a projected state is sampled; `summary()` has its error.
         """
-        if self._refined.projection is not None:
-            return float(projection_results.summary(self.system, self._refined).row["energy"])
+        if isinstance(self._refined, ProjectedState):
+            return float(projection_results.summary(self.system, self._refined)[0]["energy"])
         return float(self._refined.energy)
 
     @property
     def energies(self) -> Float[np.ndarray, " states"]:
         """The lowest levels, as many as `solve` was asked for."""
+        if isinstance(self._refined, ProjectedState):
+            return np.array([self.energy])
         return np.array(self._refined.energies or [self.energy])
 
     @property
@@ -79,13 +82,15 @@ class State:
 
     def spin(self) -> Float[np.ndarray, "sites 3"]:
         """⟨S_i^a⟩."""
-        if self._refined.projection is not None:
+        if isinstance(self._refined, ProjectedState):
             return self._sampled["spin"].copy()
         return spins(self._tree, self._densities)
 
     def correlations(self, pairs: ArrayLike | None = None) -> Float[np.ndarray, "*pairs 3 3"]:
         """Re⟨S_i^a S_j^b⟩ as [i, j, a, b], or as [pair, a, b] for a list of pairs (i, j)."""
-        sampled = None if self._refined.projection is None else self._sampled["correlations"]
+        sampled = (
+            self._sampled["correlations"] if isinstance(self._refined, ProjectedState) else None
+        )
         if pairs is None and sampled is not None:
             return sampled.copy()
         if pairs is None:
@@ -102,7 +107,7 @@ class State:
 
         Those of a projected state are sampled, and each has its `_error`.
         """
-        if self._refined.projection is not None:
+        if isinstance(self._refined, ProjectedState):
             return copy.deepcopy(self._sampled)
         numbers, arrays = observables(self.system, self._tree, self._densities)
         return numbers | arrays | {"tree/children": self._tree.children.copy()}
@@ -125,7 +130,7 @@ class State:
             raise HzlibError(f"{path}: cannot write there ({error}). Choose another.") from None
 
     def __repr__(self) -> str:
-        bond = (self._refined.projection or self._refined).bond_dimension
+        bond = self._refined.bond_dimension
         return (
             f"<State of {self.system.tag!r}: {self.system.n_sites} sites, energy {self.energy:.12g}"
             f", χ = {bond}, {'' if self.converged else 'not '}converged>"
@@ -133,7 +138,7 @@ class State:
 
     @cached_property
     def _tree(self) -> Tree:
-        if self._refined.projection is not None:
+        if isinstance(self._refined, ProjectedState):
             raise HzlibError(
                 f"{self.system.tag}: a projected state is a sum of trees, and has neither overlaps "
                 "nor walkers. Solve without `symmetry`."
@@ -146,10 +151,12 @@ class State:
 
     @cached_property
     def _sampled(self) -> dict[str, Any]:
-        assert self._refined.projection is not None
+        assert isinstance(self._refined, ProjectedState)
         settings, rng = EvaluateSettings(observables=True), np.random.default_rng(0)
-        result = projection_results.observed(self.system, self._refined.projection, settings, rng)
-        return result.row | result.arrays
+        row, arrays = projection_results.observed(
+            self.system, self._refined.projection, settings, rng
+        )
+        return row | arrays
 
     @cached_property
     def _plain_row(self) -> dict[str, Any]:

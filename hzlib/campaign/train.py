@@ -8,7 +8,7 @@ from hzlib.store.metrics import COLUMNS, write_metrics
 from hzlib.store.models import save_model, starting_model
 from hzlib.store.pool_reader import PoolReader
 from hzlib.store.run import opened_run
-from hzlib.train.devices import start_devices
+from hzlib.train.launch import start_devices
 from hzlib.train.processes import ProcessGroup
 from hzlib.train.trainer import Trainer
 

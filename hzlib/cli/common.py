@@ -33,8 +33,7 @@ States = Annotated[
 ]
 
 _DIGITS = {"seconds": 3, "relative_gap": 3, "v_score": 3, "variance": 3, "tau": 3, "r_hat": 4}
-_DIGITS |= {"energy_error": 2, "mc_error": 2, "variance_error": 2, "effective_samples": 6}
-_DIGITS |= {"energy_per_site_error": 2, "relative_gap_error": 2, "v_score_error": 2}
+_DIGITS |= {"effective_samples": 6}
 
 
 def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -108,7 +107,10 @@ def print_rows(
     table = [json_ready(row) for row in rows]
     shown = []
     for name in columns or dict.fromkeys(name for row in table for name in row):
-        cells = [_cell(row.get(name), _DIGITS.get(name, 12)) for row in table]
+        cells = [
+            _cell(row.get(name), _DIGITS.get(name, 2 if name.endswith("_error") else 12))
+            for row in table
+        ]
         if any(cells):
             numeric = any(type(row.get(name)) in (int, float) for row in table)
             align = str.rjust if numeric else str.ljust

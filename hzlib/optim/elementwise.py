@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float
 
 from hzlib.optim.layout import Arrays, Layout, flatten, unflatten
-from hzlib.optim.rule import Settings, Step
+from hzlib.optim.rule import Settings, UpdateInputs
 from hzlib.optim.sharding import gathered, scattered
 
 
@@ -35,7 +35,7 @@ class Elementwise:
         return ElementwiseState(self._transform(1.0).init(flat), flat if rounded else None)
 
     def update(
-        self, parameters: Arrays, state: ElementwiseState, step: Step
+        self, parameters: Arrays, state: ElementwiseState, step: UpdateInputs
     ) -> tuple[Arrays, ElementwiseState]:
         flat = self._flat(parameters) if state.master is None else state.master
         transform = self._transform(step.rate)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from hzlib.errors import HzlibError
 from hzlib.optim.layout import Arrays, Layout, Parameter, Role, by_shape, flatten, unflatten
-from hzlib.optim.rule import Settings, Step
+from hzlib.optim.rule import Settings, UpdateInputs
 from hzlib.optim.sharding import gathered, scattered
 
 # Relative to a factor's trace: keeps Cholesky's pivots positive in float32 whatever the damping.
@@ -80,7 +80,9 @@ class Kfac:
         )
         return KfacState(blocks, diagonal, velocity if self.settings["momentum"] else None)
 
-    def update(self, parameters: Arrays, state: KfacState, step: Step) -> tuple[Arrays, KfacState]:
+    def update(
+        self, parameters: Arrays, state: KfacState, step: UpdateInputs
+    ) -> tuple[Arrays, KfacState]:
         if step.curvature is None:
             raise HzlibError("KFAC needs the curvature of each step.")
         natural: Arrays = {}

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from hzlib.errors import HzlibError
 from hzlib.optim.elementwise import Elementwise, ElementwiseState
 from hzlib.optim.layout import Arrays, Layout, Parameter, Role, by_shape
-from hzlib.optim.rule import Settings, Step
+from hzlib.optim.rule import Settings, UpdateInputs
 from hzlib.optim.sharding import gathered, scattered
 
 
@@ -55,7 +55,9 @@ class Muon:
         }
         return MuonState(matrices, self.adamw.init(parameters))
 
-    def update(self, parameters: Arrays, state: MuonState, step: Step) -> tuple[Arrays, MuonState]:
+    def update(
+        self, parameters: Arrays, state: MuonState, step: UpdateInputs
+    ) -> tuple[Arrays, MuonState]:
         slower = step._replace(rate=step.rate * self.settings["adamw_ratio"])
         moved, rest = self.adamw.update(parameters, state.rest, slower)
         matrices = {}

@@ -17,7 +17,7 @@ from hzlib.optim.kfac import Kfac
 from hzlib.optim.layout import Arrays, describe, path_name
 from hzlib.optim.lbfgs import Lbfgs
 from hzlib.optim.muon import Muon
-from hzlib.optim.rule import Rule, Step, all_finite, learning_rate
+from hzlib.optim.rule import Rule, UpdateInputs, all_finite, learning_rate
 from hzlib.optim.sharding import replicated, split
 
 Loss = Float[Array, ""] | float
@@ -116,7 +116,7 @@ class Optimizer:
         curvature: PyTree | None,
     ) -> Update:
         assert not isinstance(self.rule, Lbfgs)
-        step = Step(
+        step = UpdateInputs(
             self._named(gradient),
             None if took_part is None else self._named(took_part),
             None if curvature is None else self._named(curvature),

@@ -16,7 +16,7 @@ Settings = Mapping[str, Any]
 _COSINE_FLOOR = 0.05
 
 
-class Step(NamedTuple):
+class UpdateInputs(NamedTuple):
     """The inputs of one update, with the parameters' names as keys."""
 
     gradient: Arrays
@@ -35,7 +35,9 @@ class Rule(Protocol):
     def init(self, parameters: Arrays) -> PyTree:
         """The state before the first step."""
 
-    def update(self, parameters: Arrays, state: PyTree, step: Step) -> tuple[Arrays, PyTree]:
+    def update(
+        self, parameters: Arrays, state: PyTree, step: UpdateInputs
+    ) -> tuple[Arrays, PyTree]:
         """The next parameters and state."""
 
 

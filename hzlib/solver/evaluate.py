@@ -14,34 +14,34 @@ from hzlib.network.observables import observables
 from hzlib.network.operators import bond_densities
 from hzlib.network.sampled import best_bit_string, chain_energies
 from hzlib.network.state import Tree, isometric
-from hzlib.solver import projection_results
 from hzlib.store.results import COLUMNS, Result, describe
-from hzlib.store.states import RefinedState, Stage
+from hzlib.store.states import AnyState, RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.statistics import statistics
+from hzlib.vmc import results as projected
+from hzlib.vmc.state import ProjectedState
+from hzlib.vmc.statistics import chain_stats, rounding, variance_columns
 
 _LEAST_BIT_STRINGS = 256
 _LEAST_SWAPS = 4096
 # The sampled energy may lie this many of its errors from the contracted one.
 _LARGEST_DEVIATION = 5.0
-# Energies that differ by less than this, for each site and in the system's scale, are equal.
-_ROUNDING = 1e-10
 # No error bar is smaller than this, since samples of an eigenstate share their rounding.
 _PRECISION = 1e-14
 
 
 def evaluate(
-    system: Hamiltonian, state: RefinedState, settings: EvaluateSettings, *, seed: int
+    system: Hamiltonian, state: AnyState, settings: EvaluateSettings, *, seed: int
 ) -> Result:
     """The row of the summary and the arrays of results.h5."""
-    system = system.in_sector(state.sz)
-    tree = isometric(state.tree)
+    plain = state.record if isinstance(state, ProjectedState) else state
+    system = system.in_sector(plain.sz)
     # Each estimate has its own stream, so that asking for one does not change another.
     chains, bits, swaps = np.random.default_rng(seed).spawn(3)
-    parts = [_solved(system, state)]
-    if state.projection is not None:
+    parts = [_solved(system, plain)]
+    if isinstance(state, ProjectedState):
         parts += _projected(system, state, settings, chains, swaps)
     else:
+        tree = isometric(state.tree)
         parts.append(_compared(system, state.energy))
         if settings.samples:
             local = chain_energies(system.normalised(), tree, settings.samples, chains)
@@ -121,25 +121,24 @@ def _solved(system: Hamiltonian, state: RefinedState) -> Result:
 
 def _projected(
     system: Hamiltonian,
-    state: RefinedState,
+    state: ProjectedState,
     settings: EvaluateSettings,
     chains: np.random.Generator,
     direct: np.random.Generator,
 ) -> list[Result]:
     """A later part overrides an earlier one, so the variance is that of the weighted samples."""
-    projection, summary = state.projection, projection_results.summary(system, state)
-    assert projection is not None
+    projection, summary = state.projection, Result(*projected.summary(system, state))
     energy, error = summary.row["energy"], summary.row["energy_error"]
     # A reference is for the ground state.
     parts = [] if projection.chosen else [_compared(system, energy, error)]
     if settings.samples:
-        local = projection_results.chain_energies(system, projection, settings.samples, chains)
+        local = projected.chain_energies(system, projection, settings.samples, chains)
         parts.append(_sampled(system, local, energy, error))
     if problem := _missing_site(system, settings, "pairs"):
         summary.row["warnings"].append(problem)
         settings = settings.model_copy(update={"pairs": ()})
     if settings.observables or settings.pairs:
-        parts.append(projection_results.observed(system, projection, settings, direct))
+        parts.append(Result(*projected.observed(system, projection, settings, direct)))
     if settings.renyi2:
         summary.row["warnings"].append(
             "`renyi2` is withheld: a projected state has no estimator for it. Leave out `symmetry`."
@@ -153,12 +152,12 @@ def _compared(system: Hamiltonian, energy: float, error: float = 0.0) -> Result:
         return Result({})
     row: dict[str, Any] = {"reference_energy": reference.energy}
     excess = energy - reference.energy
-    if abs(reference.energy) > _rounding(system):
+    if abs(reference.energy) > rounding(system):
         row["relative_gap"] = excess / abs(reference.energy)
         if error:
             row["relative_gap_error"] = error / abs(reference.energy)
     # Published energies are rounded, often to eight digits.
-    slack = 1e-6 * abs(reference.energy) + _rounding(system) + _LARGEST_DEVIATION * error
+    slack = 1e-6 * abs(reference.energy) + rounding(system) + _LARGEST_DEVIATION * error
     if reference.kind == "exact" and excess < -slack:
         row["warnings"] = [
             f"The energy lies {-excess:.3g} below the exact reference, which a variational energy "
@@ -169,22 +168,17 @@ def _compared(system: Hamiltonian, energy: float, error: float = 0.0) -> Result:
 
 def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float = 0.0) -> Result:
     """Under |ψ|², the mean of E_loc is ⟨H⟩ and the mean of |E_loc − ⟨H⟩|² is the variance."""
-    scale, centre = system.scale, (energy - system.offset) / system.scale
-    mean, spread = statistics(local.real), statistics(np.abs(local - local.mean()) ** 2)
-    rounding = _PRECISION * (system.n_sites * scale + abs(energy))
+    scale, mean = system.scale, chain_stats(local)
+    floor = _PRECISION * (system.n_sites * scale + abs(energy))
     row: dict[str, Any] = {
         "mc_energy": system.offset + scale * mean.mean,
-        "mc_error": math.hypot(scale * mean.error, rounding),
+        "mc_error": math.hypot(scale * mean.error, floor),
         "tau": mean.tau,
         "r_hat": mean.r_hat,
-        "variance": scale * (scale * spread.mean),
-        "variance_error": scale * (scale * spread.error),
+        **variance_columns(system, mean, energy),
         "warnings": [],
     }
-    if abs(energy - system.offset) > _rounding(system):
-        row["v_score"] = system.n_sites * spread.mean / centre**2
-        row["v_score_error"] = system.n_sites * spread.error / centre**2
-    if scale * np.sqrt(mean.variance) < _rounding(system):
+    if scale * np.sqrt(mean.variance) < rounding(system):
         # An eigenstate's local energies differ by rounding alone, which has no time series.
         row |= {"tau": 1.0, "r_hat": 1.0}
     elif mean.drifting:
@@ -194,7 +188,7 @@ def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float
         )
     deviation = abs(row["mc_energy"] - energy)
     error, kind = math.hypot(error, row["mc_error"]), "weighted" if error else "contracted"
-    if not deviation <= _LARGEST_DEVIATION * error + _rounding(system):
+    if not deviation <= _LARGEST_DEVIATION * error + rounding(system):
         row["warnings"].append(
             f"`mc_energy` lies {deviation:.3g} from the {kind} energy, with an error of "
             f"{error:.2g}. The {kind} one is the more reliable; ask for more samples."
@@ -237,7 +231,3 @@ def _observed(
         if entropy.value is None:
             row["warnings"].append(f"`renyi2` is withheld: {entropy.reason}")
     return Result(row, arrays)
-
-
-def _rounding(system: Hamiltonian) -> float:
-    return _ROUNDING * system.n_sites * system.scale + 4 * float(np.spacing(abs(system.offset)))

@@ -14,8 +14,9 @@ from hzlib.network.state import Tree
 from hzlib.solver.projection import projected
 from hzlib.solver.resuming import Checkpoints, earlier_state
 from hzlib.solver.zero_shot import contestant, zero_shot
-from hzlib.store.states import RefinedState, Stage
+from hzlib.store.states import AnyState, RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.vmc.state import ProjectedState
 
 # Runs shorter than this, in seconds, show no progress and save no stage before their end.
 _QUIET = 2.0
@@ -30,7 +31,7 @@ def finetune(
     model: Network | None = None,
     checkpoints: Checkpoints | None = None,
     start: Tree | None = None,
-) -> RefinedState:
+) -> AnyState:
     """The best state that the budgets allow.
 
     The tree of `model`, by default the shipped one, is a contestant, or with `max_sweeps` = 0 the
@@ -43,12 +44,21 @@ def finetune(
         def plain(seconds: float, begun: RefinedState | None) -> RefinedState:
             own = settings.model_copy(update={"symmetry": False, "seconds": seconds})
             if begun is None:
-                return finetune(
-                    system, own, seed=seed, model=model, checkpoints=checkpoints, start=start
-                )
+                return _plain(system, own, seed, model, checkpoints, start)
             return _refined(system, own, seed, None, checkpoints, None, begun)
 
         return projected(system, settings, plain, seed, checkpoints)
+    return _plain(system, settings, seed, model, checkpoints, start)
+
+
+def _plain(
+    system: Hamiltonian,
+    settings: FinetuneSettings,
+    seed: int,
+    model: Network | None,
+    checkpoints: Checkpoints | None,
+    start: Tree | None,
+) -> RefinedState:
     check_request(system, settings)
     if start is not None and start.n_sites != system.n_sites:
         raise HzlibError(
@@ -57,6 +67,7 @@ def finetune(
     if settings.max_sweeps == 0 and (model or start is None):
         return zero_shot([system], settings, model)[0]
     earlier = earlier_state(checkpoints, settings)
+    assert not isinstance(earlier, ProjectedState)
     return _refined(system, settings, seed, model, checkpoints, start, earlier)
 
 

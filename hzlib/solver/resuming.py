@@ -5,25 +5,24 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.store.states import RefinedState
+from hzlib.store.states import AnyState
+from hzlib.vmc.state import ProjectedState
 
 
 class Checkpoints(Protocol):
     """The saved states of one system: one for each choice of the settings other than `seconds`."""
 
-    def load(self, settings: FinetuneSettings) -> RefinedState | None:
+    def load(self, settings: FinetuneSettings) -> AnyState | None:
         """The state that was saved with these settings."""
 
-    def others(self, settings: FinetuneSettings) -> Iterable[RefinedState]:
+    def others(self, settings: FinetuneSettings) -> Iterable[AnyState]:
         """The states that were saved with other settings."""
 
-    def save(self, settings: FinetuneSettings, state: RefinedState) -> None:
+    def save(self, settings: FinetuneSettings, state: AnyState) -> None:
         """Keep the state, unless a better one is there."""
 
 
-def earlier_state(
-    checkpoints: Checkpoints | None, settings: FinetuneSettings
-) -> RefinedState | None:
+def earlier_state(checkpoints: Checkpoints | None, settings: FinetuneSettings) -> AnyState | None:
     """The state of these very settings, with the time that it has used.
 
     Else the lowest one that they could have reached. That is only a start, and uses up no time.
@@ -38,9 +37,10 @@ def earlier_state(
     return lowest and dataclasses.replace(lowest, converged=False, seconds=0.0)
 
 
-def _within_reach(state: RefinedState, settings: FinetuneSettings) -> bool:
-    projection = state.projection
-    if (projection is not None) != settings.symmetry or settings.fixes_sector:
-        return False
-    largest = max(state.bond_dimension, (projection or state).bond_dimension)
-    return largest <= (settings.max_bond or largest) and not (projection and projection.chosen)
+def _within_reach(state: AnyState, settings: FinetuneSettings) -> bool:
+    if isinstance(state, ProjectedState):
+        suits = settings.symmetry and not (settings.fixes_sector or state.projection.chosen)
+        largest = max(state.bond_dimension, state.plain.bond_dimension)
+    else:
+        suits, largest = not settings.symmetry, state.bond_dimension
+    return suits and largest <= (settings.max_bond or largest)

@@ -9,7 +9,7 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.store.digests import code_digest, digest
 from hzlib.store.lock import exclusive
-from hzlib.store.states import RefinedState, load_state, save_state
+from hzlib.store.states import AnyState, load_state, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # A state is no start for a run that differs in these.
@@ -29,7 +29,7 @@ class SavedStates:
     lineage: str
     code: str
 
-    def load(self, settings: FinetuneSettings) -> RefinedState | None:
+    def load(self, settings: FinetuneSettings) -> AnyState | None:
         own = self._path(settings)
         if state := _readable(own):
             return state
@@ -39,11 +39,11 @@ class SavedStates:
             return state
         return dataclasses.replace(state, converged=False, seconds=0.0)
 
-    def others(self, settings: FinetuneSettings) -> Iterator[RefinedState]:
+    def others(self, settings: FinetuneSettings) -> Iterator[AnyState]:
         paths = set(self.folder.glob(f"{self.lineage}.*.h5")) - set(self._versions(settings))
         return filter(None, map(_readable, sorted(paths)))
 
-    def save(self, settings: FinetuneSettings, state: RefinedState) -> None:
+    def save(self, settings: FinetuneSettings, state: AnyState) -> None:
         """A failure to write is told, and does not end the refinement."""
         path = self._path(settings)
         try:
@@ -85,11 +85,11 @@ def course(settings: FinetuneSettings) -> str:
     return digest(settings.model_dump(exclude={"seconds", "along"}, exclude_defaults=True))
 
 
-def _rank(state: RefinedState) -> tuple[bool, float]:
+def _rank(state: AnyState) -> tuple[bool, float]:
     return not state.converged, state.energy
 
 
-def _readable(path: Path) -> RefinedState | None:
+def _readable(path: Path) -> AnyState | None:
     try:
         return load_state(path) if path.exists() else None
     except HzlibError:

@@ -11,7 +11,8 @@ import numpy as np
 from hzlib.errors import HzlibError
 from hzlib.network.state import Tree
 from hzlib.store.atomic import written_aside
-from hzlib.store.projections import Projection, read_projection, write_projection
+from hzlib.store.projections import read_projection, write_projection
+from hzlib.vmc.state import ProjectedState
 
 FORMAT = "hzlib-state"
 VERSION = 1
@@ -27,10 +28,7 @@ class Stage(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RefinedState:
-    """A system's best tree. Energies are contracted, in the input's units, offset included.
-
-    If there is a `projection`, that is the state, and the tree only gives a strict bound.
-    """
+    """A system's best tree. Energies are contracted, in the input's units, offset included."""
 
     tree: Tree
     energy: float
@@ -47,20 +45,26 @@ class RefinedState:
     energies: tuple[float, ...] = ()  # the lowest levels, if more than one was asked for
     degeneracy: int | None = None  # how many of those levels are ground states
     site_permutations: int | None = None  # how many leave H unchanged, if they were looked for
-    projection: Projection | None = None
 
     @property
     def bond_dimension(self) -> int:
         return self.tree.bond_dimension
 
 
-def save_state(path: Path, state: RefinedState) -> None:
+AnyState = RefinedState | ProjectedState[RefinedState]
+"""The two types of `Solution`."""
+
+
+def save_state(path: Path, state: AnyState) -> None:
     """Write `state` so that the file is either whole or absent."""
     import h5py  # a tenth of a second that a solve without files need not spend
 
+    projection = None
+    if isinstance(state, ProjectedState):
+        projection = state.projection
+        state = state.record
     record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
     trees = [record.pop("tree"), *record.pop("excited")]
-    projection = record.pop("projection")
     with written_aside(path) as aside, h5py.File(aside, "w", locking=False) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
         file["record"] = json.dumps(record)
@@ -73,7 +77,7 @@ def save_state(path: Path, state: RefinedState) -> None:
             group["entries"] = np.concatenate([*map(np.ravel, tree.tensors), tree.top])
 
 
-def load_state(path: Path) -> RefinedState:
+def load_state(path: Path) -> AnyState:
     """Read what `save_state` wrote."""
     import h5py
 
@@ -88,13 +92,13 @@ def load_state(path: Path) -> RefinedState:
                 )
             record = json.loads(file["record"][()])
             tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
-            if "projection" in file:
-                record["projection"] = read_projection(file["projection"])
+            projection = read_projection(file["projection"]) if "projection" in file else None
         record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
         record["warnings"], record["energies"] = map(
             tuple, (record["warnings"], record["energies"])
         )
-        return RefinedState(tree=tree, excited=tuple(excited), **record)
+        plain = RefinedState(tree=tree, excited=tuple(excited), **record)
+        return plain if projection is None else ProjectedState.joined(plain, projection)
     except (OSError, KeyError, ValueError, TypeError) as error:
         raise HzlibError(
             f"{path}: cannot read the refined state ({error}). Delete it and refine again."

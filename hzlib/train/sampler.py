@@ -16,7 +16,7 @@ from hzlib.network.direct import direct_samples
 from hzlib.network.packed import Packed
 from hzlib.train.trees import Routes, over_routes
 from hzlib.vmc import tempering
-from hzlib.vmc.tempering import Info, Walkers
+from hzlib.vmc.tempering import Info, Replicas
 
 
 @compiled("sampler", "mesh", seldom=True)
@@ -27,10 +27,10 @@ def fresh_walkers(
     keys: PRNGKeyArray,
     sampler: SamplerSettings,
     mesh: Mesh | None,
-) -> Walkers:
+) -> Replicas:
     """Untuned walkers whose replicas all start from direct samples of their route's tree."""
 
-    def start(_: None, problem: Problem, row: tuple[Levels, Array, PRNGKeyArray]) -> Walkers:
+    def start(_: None, problem: Problem, row: tuple[Levels, Array, PRNGKeyArray]) -> Replicas:
         tree, route, key = row
         real = problem.bonds.real[route]
         walkers = tempering.init(
@@ -46,7 +46,7 @@ def fresh_walkers(
 
 @compiled("steps", "mesh")
 def advanced_walkers(
-    walkers: Walkers,
+    walkers: Replicas,
     levels: Levels,
     problems: Problem,
     routes: Routes,
@@ -54,10 +54,10 @@ def advanced_walkers(
     rate: Float[Array, ""] | float,
     steps: int,
     mesh: Mesh | None,
-) -> tuple[Walkers, Info]:
+) -> tuple[Replicas, Info]:
     """Take `steps` sampler steps on each route's tree, then adapt the moves at `rate`."""
 
-    def advance(rate: Array, problem: Problem, row: tuple) -> tuple[Walkers, Info]:
+    def advance(rate: Array, problem: Problem, row: tuple) -> tuple[Replicas, Info]:
         state, tree, route, key = row
         real = problem.bonds.real[route]
         state = state._replace(quaternions=state.quaternions[..., route, :])

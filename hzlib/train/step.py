@@ -25,7 +25,7 @@ from hzlib.train.roles import curvature_of, with_taps, without_taps
 from hzlib.train.sampler import advanced_walkers, fresh_walkers
 from hzlib.train.trees import Emitted, Pullback, Routes, drawn_routes, emit_with_pullback, pull_back
 from hzlib.train.walkers import Parked, fetched, parked
-from hzlib.vmc.tempering import Info, Walkers
+from hzlib.vmc.tempering import Info, Replicas
 
 # Each visit's acceptance rates come from few moves, so training adapts more gently than burn-in.
 _TRAINING_ADAPTATION = 0.3
@@ -155,7 +155,7 @@ class Stepper:
         emitted, pullback = emit_with_pullback(network, problems, beams, *settings)
         return Forward(systems, problems, keys, emitted, pullback, beams)
 
-    def _walkers(self, forward: Forward, walkers: Sequence[Parked | None]) -> Walkers:
+    def _walkers(self, forward: Forward, walkers: Sequence[Parked | None]) -> Replicas:
         trees = forward.emitted.levels, forward.problems, forward.routes
         if any(one is None for one in walkers):
             fresh = jax.device_get(
@@ -170,7 +170,7 @@ class Stepper:
 
     def _advanced(
         self, forward: Forward, walkers: Sequence[Parked | None], rate: float
-    ) -> tuple[Walkers, Info]:
+    ) -> tuple[Replicas, Info]:
         trees = forward.emitted.levels, forward.problems, forward.routes
         start = self._walkers(forward, walkers)
         return jax.device_get(
@@ -211,7 +211,7 @@ class Stepper:
             float(shares @ (measured[0].mean(axis=1, dtype=float) / sites)),
         )
 
-    def _to_park(self, forward: Forward, state: Walkers | None, place: int) -> Parked | None:
+    def _to_park(self, forward: Forward, state: Replicas | None, place: int) -> Parked | None:
         if self.fixed_routes:
             return _row(forward.beams, place)._asdict()
         return None if state is None else parked(_row(state, place), forward.systems[place])

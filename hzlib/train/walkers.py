@@ -4,13 +4,13 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from hzlib.train.batch import Prepared
-from hzlib.vmc.tempering import Tuning, Walkers
+from hzlib.vmc.tempering import Replicas, Tuning
 
 Parked = dict[str, np.ndarray]
 """`quaternions` [routes, replicas, walkers, sites, 4], and the fields of each route's tuning."""
 
 
-def parked(walkers: Walkers, system: Prepared) -> Parked:
+def parked(walkers: Replicas, system: Prepared) -> Parked:
     """The walkers of each route, whose sites are the problem's, without the inert ones."""
     order = system.draw.order
     quaternions = _rotated(system.to_pool, np.asarray(walkers.quaternions)[..., : len(order), :])
@@ -18,14 +18,14 @@ def parked(walkers: Walkers, system: Prepared) -> Parked:
     return {"quaternions": quaternions[..., np.argsort(order), :], **tuning}
 
 
-def fetched(walkers: Parked, system: Prepared) -> Walkers:
+def fetched(walkers: Parked, system: Prepared) -> Replicas:
     """The inverse of `parked`, for any later draw of the same system."""
     order = system.draw.order
     real = _rotated(system.to_pool.conj().mT, walkers["quaternions"][..., order, :])
     quaternions = np.zeros((*real.shape[:-2], len(system.problem.bonds.real), 4), np.float32)
     quaternions[..., 0] = 1
     quaternions[..., : len(order), :] = real
-    return Walkers(quaternions, Tuning(*(walkers[name] for name in Tuning._fields)))  # type: ignore[arg-type]
+    return Replicas(quaternions, Tuning(*(walkers[name] for name in Tuning._fields)))  # type: ignore[arg-type]
 
 
 def _rotated(

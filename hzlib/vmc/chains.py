@@ -5,8 +5,8 @@ import math
 import numpy as np
 from jaxtyping import Complex
 
-from hzlib.store.projections import Projection
-from hzlib.vmc.walkers import Strings, Walkers
+from hzlib.vmc.sampler import Sampler, Strings
+from hzlib.vmc.state import Projection
 
 # Fewer steps or chains than this give no meaningful τ and R-hat.
 _LEAST = 16
@@ -16,26 +16,26 @@ _CANDIDATES = 8  # for each chain's start
 
 
 def chain_energies(
-    walkers: Walkers, projection: Projection, samples: int, rng: np.random.Generator
+    sampler: Sampler, projection: Projection, samples: int, rng: np.random.Generator
 ) -> Complex[np.ndarray, "steps chains"]:
     """At least `samples` local energies HΨ(s) / Ψ(s).
 
     The chains start from direct samples, chosen by their weights, so there is no burn-in.
     """
     tensors, sector = projection.tensors, projection.sector
-    chains = walkers.rounded(min(max(_LEAST, samples // 32), _MOST_CHAINS))
+    chains = sampler.rounded(min(max(_LEAST, samples // 32), _MOST_CHAINS))
 
     def sums(strings: Strings) -> list[np.ndarray]:
-        return [part @ sector.characters.conj() for part in walkers.terms(tensors, sector, strings)]
+        return [part @ sector.characters.conj() for part in sampler.terms(tensors, sector, strings)]
 
     def log_density(strings: Strings) -> np.ndarray:
-        return 2 * walkers.log_amplitudes(tensors, sector, strings).real
+        return 2 * sampler.log_amplitudes(tensors, sector, strings).real
 
-    pool = walkers.draw(tensors, sector, _CANDIDATES * chains, rng)
+    pool = sampler.draw(tensors, sector, _CANDIDATES * chains, rng)
     weights = np.concatenate([np.abs(sums(part)[0]) for part in np.split(pool, _CANDIDATES)]) ** 2
     strings = rng.choice(pool, chains, p=weights / weights.sum())
     current = log_density(strings)
-    bonds = np.argwhere(np.any(walkers.couplings.exchange, axis=(0, 1)))
+    bonds = np.argwhere(np.any(sampler.couplings.exchange, axis=(0, 1)))
     energies = np.empty((max(_LEAST, math.ceil(samples / chains)), chains), complex)
     for row in energies:
         for _ in range(_MOVES):

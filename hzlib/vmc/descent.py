@@ -10,10 +10,10 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Inexact
 
-from hzlib.store.projections import Sector
 from hzlib.vmc.blocks import Tensors, densities, orthonormal
 from hzlib.vmc.kernels import Values
-from hzlib.vmc.walkers import Walkers, compiled, on_cpu
+from hzlib.vmc.sampler import Sampler, compiled, on_cpu
+from hzlib.vmc.state import Sector
 
 _MOMENTUM = 0.9
 _SHIFT = 1e-2  # of the kernel's mean diagonal
@@ -21,7 +21,7 @@ _LEAST_WEIGHT = 1e-2
 _LONGEST_STEP = 0.1
 
 
-class Step(NamedTuple):
+class Descent(NamedTuple):
     """The energy and its variance are those before the step, on the step's own samples."""
 
     tensors: Tensors
@@ -31,35 +31,35 @@ class Step(NamedTuple):
 
 
 def step(
-    walkers: Walkers,
+    sampler: Sampler,
     sector: Sector,
     tensors: Tensors,
     velocity: np.ndarray,
     rate: float,
     samples: int,
     rng: np.random.Generator,
-) -> Step:
+) -> Descent:
     """Imaginary time `rate`, along the direction nearest to the last that fits it on the samples.
 
     A step that is not finite leaves the tensors as they were.
     """
-    children = walkers.wiring.children
+    children = sampler.wiring.children
     bases = [_whitening(density) for density in densities(children, tensors)]
-    found = walkers.values(tensors, sector, walkers.draw(tensors, sector, samples, rng), bases)
+    found = sampler.values(tensors, sector, sampler.draw(tensors, sector, samples, rng), bases)
     # NumPy knows that O O† is symmetric, and halves the work.
-    fit = partial(_direction, np) if on_cpu(walkers.mesh) else _on_devices(walkers.mesh)
+    fit = partial(_direction, np) if on_cpu(sampler.mesh) else _on_devices(sampler.mesh)
     with jax.enable_x64(True), jax.default_matmul_precision("highest"), np.errstate(all="ignore"):
         direction, energy, variance = map(np.asarray, fit(found, velocity))
     length = np.linalg.norm(direction)
     if not np.isfinite(length):
-        return Step(tensors, np.zeros_like(velocity), np.nan, np.nan)
+        return Descent(tensors, np.zeros_like(velocity), np.nan, np.nan)
     rate = min(rate, _LONGEST_STEP / (length + 1e-30))
     pieces = np.split(direction, np.cumsum([tensor.size for tensor in tensors])[:-1])
     moved = [
         tensor + rate * piece.reshape(tensor.shape) @ basis.T
         for tensor, piece, basis in zip(tensors, pieces, bases, strict=True)
     ]
-    return Step(orthonormal(children, moved), direction, float(energy), float(variance))
+    return Descent(orthonormal(children, moved), direction, float(energy), float(variance))
 
 
 def at_rest(tensors: Sequence[np.ndarray]) -> np.ndarray:

@@ -8,11 +8,11 @@ import numpy as np
 from jaxtyping import Float
 
 from hzlib.dmrg.problem import frames, is_real, rotated_alike
-from hzlib.store.projections import Sector
 from hzlib.systems.automorphisms import TOLERANCE, Permutations, site_permutations, subgroup
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.characters import characters
 from hzlib.vmc.momentum import little_group
+from hzlib.vmc.state import Sector
 
 MOST_PERMUTATIONS = 2048
 _MOST_FOR_TRANSLATIONS = 2**14

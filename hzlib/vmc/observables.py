@@ -12,19 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from hzlib.store.projections import Projection, Sector
 from hzlib.vmc import kernels
 from hzlib.vmc.blocks import Wiring, wired
 from hzlib.vmc.group import ABOUT_X, ABOUT_Z
 from hzlib.vmc.kernels import Bits, Couplings, Projector
-from hzlib.vmc.walkers import Walkers, projector
+from hzlib.vmc.sampler import Sampler, projector
+from hzlib.vmc.state import Projection, Sector
 
 BINS = 32
 _IMAGES = 2**14  # in one gradient, which keeps all their vectors
 
 
 def binned(
-    walkers: Walkers, projection: Projection, samples: int, rng: np.random.Generator
+    sampler: Sampler, projection: Projection, samples: int, rng: np.random.Generator
 ) -> tuple[
     Float[np.ndarray, " bins"],
     Float[np.ndarray, "bins sites 3"],
@@ -32,16 +32,16 @@ def binned(
 ]:
     """Each bin's weight, and that times its ⟨S_i^a⟩ and Re⟨S_i^a S_j^b⟩, in the input's frame."""
     sector, tensors = projection.sector, projection.tensors
-    n_sites, devices = sector.permutations.shape[1], walkers.mesh.size
+    n_sites, devices = sector.permutations.shape[1], sampler.mesh.size
     # In a real state, a term with one S_y has no mean.
     kinds = {"single_flips": sector.modulus == 1, "real": not np.iscomplexobj(tensors[0])}
     wiring = wired(projection.blocks, projection.children, ~np.eye(n_sites, dtype=bool), **kinds)
-    every_pair = dataclasses.replace(walkers, wiring=wiring)
+    every_pair = dataclasses.replace(sampler, wiring=wiring)
     each = -(-samples // (BINS * devices))
     calls = -(-each // max(1, _IMAGES // len(sector.flips)))
     size = devices * -(-each // calls)
-    strings = walkers.draw(tensors, sector, BINS * calls * size, rng).reshape(BINS, calls, size, -1)
-    shared = tensors, projector(sector), walkers.couplings
+    strings = sampler.draw(tensors, sector, BINS * calls * size, rng).reshape(BINS, calls, size, -1)
+    shared = tensors, projector(sector), sampler.couplings
     orbits = _orbits(sector)
     bins = []
     for batches in strings:

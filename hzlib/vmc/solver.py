@@ -9,15 +9,15 @@ from jax.sharding import Mesh
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
-from hzlib.store.projections import Estimate, Projection
 from hzlib.vmc import descent
 from hzlib.vmc.blocks import Tensors, tabulated, widened
-from hzlib.vmc.course import Course, compile_seconds
-from hzlib.vmc.estimates import estimate, is_settled
 from hzlib.vmc.group import Symmetries
+from hzlib.vmc.sampler import Sampler, sampler_for
+from hzlib.vmc.schedule import Schedule, compile_seconds
 from hzlib.vmc.start import swept_tree
+from hzlib.vmc.state import Projection
+from hzlib.vmc.statistics import Stats, is_settled, weighted_stats
 from hzlib.vmc.trials import Trial, excited, tried
-from hzlib.vmc.walkers import Walkers, walkers_for
 
 STEPS_IN_A_ROUND = 30
 _RATE, _LAST_RATE = 0.05, 0.005
@@ -26,7 +26,7 @@ _NOISE = 0.02
 _SWEEPING, _RACING, _SAMPLING = 0.15, 0.02, 0.12
 _MOST_IN_A_RACE = 3
 _COUNTED_SAMPLES, _MOST_SAMPLES = 2**11, 2**20
-Report = Callable[[Projection, float], bool]
+Callback = Callable[[Projection, float], bool]
 """Called after each step with the state and the share of the budget that is gone. False ends it."""
 
 
@@ -39,7 +39,7 @@ class Search:
     downs: int | None
     clock: Clock
     mesh: Mesh
-    course: Course
+    schedule: Schedule
     seed: int = 0
 
     @property
@@ -53,20 +53,20 @@ class Search:
 
     def begin(self) -> Projection:
         """A swept tree, in the sector where its projection gets lowest."""
-        symmetries = self.symmetries.limited(self.course.permutations)
+        symmetries = self.symmetries.limited(self.schedule.permutations)
         rng, downs = self.stream(0), self.downs
         if downs is None and symmetries.isotropic:
             downs = symmetries.system.n_sites // 2
-        bond, clock = self.course.bond, self.clock.share(_SWEEPING)
+        bond, clock = self.schedule.bond, self.clock.share(_SWEEPING)
         tree, energy = swept_tree(symmetries.system, downs, bond, clock, rng)
         blocks, shape, swept = tabulated(tree)
         children = tuple(map(tuple, shape.tolist()))
-        walkers = Walkers.of(symmetries.system, blocks, children, self.mesh)
+        sampler = Sampler.of(symmetries.system, blocks, children, self.mesh)
         starts: list[Tensors] = [widened(children, swept, bond, _NOISE, rng)]
         if self.settings.fixes_sector:
-            starts += excited(walkers, starts[0], rng)
-        samples = walkers.rounded(self.course.samples)
-        trials = tried(walkers, symmetries, starts, downs, self.settings.sector, samples, rng)
+            starts += excited(sampler, starts[0], rng)
+        samples = sampler.rounded(self.schedule.samples)
+        trials = tried(sampler, symmetries, starts, downs, self.settings.sector, samples, rng)
         if not trials:
             raise HzlibError(
                 "no state was found in this sector, so it is probably empty. "
@@ -76,7 +76,7 @@ class Search:
 
         def entered(trial: Trial) -> Projection:
             kind = np.result_type(
-                trial.sector.characters, float if walkers.wiring.real else complex
+                trial.sector.characters, float if sampler.wiring.real else complex
             )
             tensors = tuple(one.astype(np.result_type(one, kind)) for one in trial.tensors)
             parts = tuple(blocks), children, tensors, descent.at_rest(tensors)
@@ -89,41 +89,41 @@ class Search:
         close = [trial for trial in trials if trial.energy <= reach][:_MOST_IN_A_RACE]
         return self._race(list(map(entered, close)))
 
-    def optimised(self, state: Projection, report: Report) -> Projection | None:
+    def optimised(self, state: Projection, report: Callback) -> Projection | None:
         """The state at the end of the budget, with its estimate; None if `report` ends the run."""
-        if state.bond_dimension < self.course.bond:
-            tensors = widened(state.children, state.tensors, self.course.bond, 0, self.stream(1))
+        if state.bond_dimension < self.schedule.bond:
+            tensors = widened(state.children, state.tensors, self.schedule.bond, 0, self.stream(1))
             if sum(map(np.size, tensors)) > len(state.velocity):
                 rest = descent.at_rest(tensors)
                 state = dataclasses.replace(state, tensors=tuple(tensors), velocity=rest)
-        walkers = walkers_for(self.symmetries.system, state, self.mesh)
+        sampler = sampler_for(self.symmetries.system, state, self.mesh)
         # This compiles what the last samples need, while there is time to allow for it.
-        self._batch(walkers, state, self.stream(1))
+        self._batch(sampler, state, self.stream(1))
         end = (1 - _SAMPLING) * (self.clock.deadline - self.clock.origin)
         variance, durations = np.inf, [0.0, 0.0]
-        compiling = compile_seconds(walkers.n_sites) / 2
-        while len(state.history) < self.steps and not is_settled(variance, walkers.n_sites):
+        compiling = compile_seconds(sampler.n_sites) / 2
+        while len(state.history) < self.steps and not is_settled(variance, sampler.n_sites):
             began, needed = self.clock.elapsed, 3 * min(durations[-2:])
-            if not durations[-1] or _needs_double(variance, walkers.n_sites):
+            if not durations[-1] or _needs_double(variance, sampler.n_sites):
                 needed += compiling
             if began >= end or self.clock.left < needed:
                 break
             # A count of steps promises the same result on every run, so the time is left out.
             gone = len(state.history) / self.steps if self.steps < np.inf else began / end
-            state, latest = self._stepped(walkers, state, _RATE + gone * (_LAST_RATE - _RATE))
+            state, latest = self._stepped(sampler, state, _RATE + gone * (_LAST_RATE - _RATE))
             if np.isfinite(latest):
                 variance = latest if variance == np.inf else 0.8 * variance + 0.2 * latest
             durations = [durations[-1], self.clock.elapsed - began]
             if not report(state, gone):
                 return None
-        return dataclasses.replace(state, estimate=self._measured(walkers, state, variance))
+        return dataclasses.replace(state, estimate=self._measured(sampler, state, variance))
 
     def _stepped(
-        self, walkers: Walkers, state: Projection, rate: float
+        self, sampler: Sampler, state: Projection, rate: float
     ) -> tuple[Projection, float]:
-        samples, rng = walkers.rounded(self.course.samples), self.stream(2, len(state.history))
+        samples, rng = sampler.rounded(self.schedule.samples), self.stream(2, len(state.history))
         step = descent.step(
-            walkers, state.sector, state.tensors, state.velocity, rate, samples, rng
+            sampler, state.sector, state.tensors, state.velocity, rate, samples, rng
         )
         history = np.vstack([state.history, (self.clock.elapsed, step.energy)])
         moved = dataclasses.replace(state, tensors=tuple(step.tensors), velocity=step.velocity)
@@ -135,37 +135,39 @@ class Search:
             self.symmetries.system.n_sites
         ):
             return states[0]
-        walkers = walkers_for(self.symmetries.system, states[0], self.mesh)
+        sampler = sampler_for(self.symmetries.system, states[0], self.mesh)
         clock = self.clock.share(_RACING * len(states) if self.steps == np.inf else 0.5)
         steps, raced = 0, states
         while steps < min(self.steps // 6, 40) and not clock.expired():
-            raced = [self._stepped(walkers, one, _RATE)[0] for one in raced]
+            raced = [self._stepped(sampler, one, _RATE)[0] for one in raced]
             steps += 1
         if steps < 4:
             return raced[0]
         energies = [np.nan_to_num(one.history[steps // 2 :, 1].mean(), nan=np.inf) for one in raced]
         return raced[int(np.argmin(energies))]
 
-    def _measured(self, walkers: Walkers, state: Projection, variance: float) -> Estimate:
+    def _measured(self, sampler: Sampler, state: Projection, variance: float) -> Stats:
         """Fresh samples until the time ends. Near an eigenstate, float32's rounding would show."""
-        walkers = dataclasses.replace(walkers, double=_needs_double(variance, walkers.n_sites))
-        counted = self.steps < np.inf or is_settled(variance, walkers.n_sites)
+        sampler = dataclasses.replace(sampler, double=_needs_double(variance, sampler.n_sites))
+        counted = self.steps < np.inf or is_settled(variance, sampler.n_sites)
         rng = self.stream(3, len(state.history))
         batches: list[np.ndarray] = []
         lag = 0.0
-        while len(batches) * self.course.samples < (_COUNTED_SAMPLES if counted else _MOST_SAMPLES):
+        while len(batches) * self.schedule.samples < (
+            _COUNTED_SAMPLES if counted else _MOST_SAMPLES
+        ):
             if len(batches) >= 2 and self.clock.left < lag:
                 break
             began = self.clock.elapsed
-            batches.append(self._batch(walkers, state, rng))
+            batches.append(self._batch(sampler, state, rng))
             lag = self.clock.elapsed - began
-        return estimate(*np.concatenate(batches, axis=1))
+        return weighted_stats(*np.concatenate(batches, axis=1))
 
-    def _batch(self, walkers: Walkers, state: Projection, rng: np.random.Generator) -> np.ndarray:
-        strings = walkers.draw(
-            state.tensors, state.sector, walkers.rounded(self.course.samples), rng
+    def _batch(self, sampler: Sampler, state: Projection, rng: np.random.Generator) -> np.ndarray:
+        strings = sampler.draw(
+            state.tensors, state.sector, sampler.rounded(self.schedule.samples), rng
         )
-        terms = walkers.terms(state.tensors, state.sector, strings)
+        terms = sampler.terms(state.tensors, state.sector, strings)
         return np.array(terms) @ state.sector.characters.conj()
 
 

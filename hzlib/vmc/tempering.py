@@ -21,7 +21,7 @@ HAAR_ACCEPTANCE = 0.23
 _LARGEST_STEP = 1.5
 
 
-class Walkers(NamedTuple):
+class Replicas(NamedTuple):
     """The sampler's whole state. It holds no densities, so it outlives a change of density."""
 
     quaternions: Float[Array, "replicas walkers sites 4"]
@@ -43,7 +43,7 @@ class Info(NamedTuple):
 
 def init(
     key: PRNGKeyArray, n_sites: int, *, walkers: int, replicas: int, mask: Mask = None
-) -> Walkers:
+) -> Replicas:
     """Haar-distributed walkers. Sites outside `mask` are (1, 0, 0, 0), and never move."""
     mask = _real_sites(mask, n_sites)
     q = jax.random.normal(key, (replicas, walkers, n_sites, 4), jnp.float32)
@@ -52,18 +52,18 @@ def init(
     count = mask.sum().astype(q.dtype)
     betas = jnp.linspace(1, 0, replicas, dtype=q.dtype)[::-1]
     step_sizes = _LARGEST_STEP / (1 + betas * count**0.3)
-    return Walkers(q, Tuning(betas, step_sizes, count / (1 + betas**2 * (count - 1) / 2).clip(1)))
+    return Replicas(q, Tuning(betas, step_sizes, count / (1 + betas**2 * (count - 1) / 2).clip(1)))
 
 
 def advance(
     key: PRNGKeyArray,
     log_density: LogDensity,
-    state: Walkers,
+    state: Replicas,
     steps: int,
     *,
     mask: Mask = None,
     chunk: int | None = None,
-) -> tuple[Walkers, Info]:
+) -> tuple[Replicas, Info]:
     """Take `steps` steps: a Langevin move, swaps of even pairs, a Haar move, swaps of odd pairs.
 
     The density is given at most `chunk` configurations at a time.
@@ -74,12 +74,12 @@ def advance(
 def trajectory(
     key: PRNGKeyArray,
     log_density: LogDensity,
-    state: Walkers,
+    state: Replicas,
     steps: int,
     *,
     mask: Mask = None,
     chunk: int | None = None,
-) -> tuple[Walkers, Info, Float[Array, "steps walkers sites 4"]]:
+) -> tuple[Replicas, Info, Float[Array, "steps walkers sites 4"]]:
     """`advance`, with the samples after each step."""
     replicas, walkers, sites, _ = state.quaternions.shape
     q = state.quaternions.reshape(-1, sites, 4).T
@@ -116,15 +116,15 @@ def trajectory(
     chance, tries = jax.vmap(_by_rung)(chance, visited), max(steps * walkers, 1)
     langevin, haar, swap = (x.sum((0, 2)) / tries for x in (chance[::2], chance[1::2], swap))
     return (
-        Walkers(_by_rung(points.q, rungs).transpose(2, 3, 1, 0), state.tuning),
+        Replicas(_by_rung(points.q, rungs).transpose(2, 3, 1, 0), state.tuning),
         Info(langevin, haar, swap, invalid.sum(dtype=jnp.int32)),
         cold[1::2].transpose(0, 3, 2, 1),
     )
 
 
 def adapt(
-    state: Walkers, info: Info, *, rate: float | Float[Array, ""] = 1.0, mask: Mask = None
-) -> Walkers:
+    state: Replicas, info: Info, *, rate: float | Float[Array, ""] = 1.0, mask: Mask = None
+) -> Replicas:
     """Move σ and the Haar move's size towards their acceptances, and β towards equal rejections.
 
     `rate` is at most 1. Samples are exact only while the tuning stands still.
@@ -139,7 +139,7 @@ def adapt(
         level = barrier[-1] * jnp.linspace(0, 1, len(betas), dtype=betas.dtype)[1:-1]
         betas = betas.at[1:-1].add(rate / 2 * (jnp.interp(level, barrier, betas) - betas[1:-1]))
     tuning = Tuning(betas, step_sizes.clip(1e-4, _LARGEST_STEP), redrawn.clip(1, sites))
-    return Walkers(state.quaternions, tuning)
+    return Replicas(state.quaternions, tuning)
 
 
 def _by_place(values: Array, rungs: Int[Array, "replicas walkers"]) -> Array:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hzlib.store.projections import Sector
 from hzlib.vmc.blocks import Tensors, orthonormal
-from hzlib.vmc.estimates import estimate
 from hzlib.vmc.group import Symmetries
-from hzlib.vmc.walkers import Walkers
+from hzlib.vmc.sampler import Sampler
+from hzlib.vmc.state import Sector
+from hzlib.vmc.statistics import weighted_stats
 
 _LEAST_SHARE = 0.05  # of the strings, for a count of down spins to be tried
 _MOST_COUNTS = 3
@@ -24,7 +24,7 @@ class Trial(NamedTuple):
 
 
 def tried(
-    walkers: Walkers,
+    sampler: Sampler,
     symmetries: Symmetries,
     starts: list[Tensors],
     downs: int | None,
@@ -35,28 +35,28 @@ def tried(
     """Each sector that `downs` and `number` allow, with its best start. The lowest comes first."""
     trials = []
     for tensors in starts:
-        for count in _counts(walkers, symmetries, tensors, downs, samples, rng):
+        for count in _counts(sampler, symmetries, tensors, downs, samples, rng):
             sectors = [one for one in symmetries.sectors(count) if number in (None, one.number)]
             if not sectors:
                 continue
-            strings = walkers.draw(tensors, sectors[0], samples, rng)
-            terms = walkers.terms(tensors, sectors[0], strings)
+            strings = sampler.draw(tensors, sectors[0], samples, rng)
+            terms = sampler.terms(tensors, sectors[0], strings)
             for sector in sectors:
                 amplitude, applied = (part @ sector.characters.conj() for part in terms)
                 if np.mean(np.abs(amplitude) ** 2) > _LEAST_WEIGHT:
-                    trials.append(Trial(sector, tensors, *estimate(amplitude, applied)[:2]))
+                    trials.append(Trial(sector, tensors, *weighted_stats(amplitude, applied)[:2]))
     best: dict[tuple[int, int], Trial] = {}
     for trial in sorted(trials, key=lambda trial: trial.energy + 2 * trial.error):
         best.setdefault((trial.sector.number, trial.sector.downs), trial)
     return list(best.values())
 
 
-def excited(walkers: Walkers, tensors: Tensors, rng: np.random.Generator) -> Iterator[Tensors]:
+def excited(sampler: Sampler, tensors: Tensors, rng: np.random.Generator) -> Iterator[Tensors]:
     """Trees with a local disturbance, whose projections are the waves of that disturbance.
 
     They are S_z and S_x on one site, and a random function of the S_z in two blocks.
     """
-    sizes = [len(sites) for sites in walkers.wiring.blocks]
+    sizes = [len(sites) for sites in sampler.wiring.blocks]
     first, second = np.argsort(sizes, kind="stable")[:-3:-1]
     table, rows = tensors[first], np.arange(len(tensors[first]))
 
@@ -73,11 +73,11 @@ def excited(walkers: Walkers, tensors: Tensors, rng: np.random.Generator) -> Ite
         {first: scrambled(first), second: scrambled(second)},
     ):
         disturbed = [changed.get(vertex, tensor) for vertex, tensor in enumerate(tensors)]
-        yield orthonormal(walkers.wiring.children, disturbed)
+        yield orthonormal(sampler.wiring.children, disturbed)
 
 
 def _counts(
-    walkers: Walkers,
+    sampler: Sampler,
     symmetries: Symmetries,
     tensors: Tensors,
     downs: int | None,
@@ -85,7 +85,7 @@ def _counts(
     rng: np.random.Generator,
 ) -> list[int]:
     """The commonest counts of down spins in the tree, and only one of two that are equivalent."""
-    found = np.concatenate([walkers.strings(tensors, samples, rng) for _ in range(4)]).sum(axis=1)
+    found = np.concatenate([sampler.strings(tensors, samples, rng) for _ in range(4)]).sum(axis=1)
     shares = np.bincount(found % symmetries.modulus) / len(found)
     counts: list[int] = []
     for count in np.argsort(-shares, kind="stable").tolist():

@@ -16,7 +16,7 @@ from hzlib.errors import HzlibError
 from hzlib.store.burn_in import write_burn_in
 from hzlib.store.pool import read_shard, write_pool
 from hzlib.store.pool_reader import PoolReader
-from hzlib.train.devices import slurm_launch, start_devices
+from hzlib.train.launch import slurm_launch, start_devices
 from hzlib.train.progress import Progress
 from tests.dense import random_system
 from tests.train.tiny import MODEL, ROUTER, SAMPLER

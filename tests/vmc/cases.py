@@ -9,12 +9,12 @@ from scipy import sparse
 import hzlib
 from hzlib.network.state import balanced_shape, random_tree
 from hzlib.optim.sharding import device_mesh
-from hzlib.store.projections import Projection
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.blocks import tabulated
 from hzlib.vmc.descent import at_rest
 from hzlib.vmc.group import symmetries_of
-from hzlib.vmc.walkers import Walkers
+from hzlib.vmc.sampler import Sampler
+from hzlib.vmc.state import Projection
 from tests.dense import HALF_PAULI
 
 
@@ -75,7 +75,7 @@ def expectation(matrix, vector):
 
 @cache
 def case(name, devices=1):
-    """The input, its walkers, and a random tree projected on a non-trivial sector."""
+    """The input, its sampler, and a random tree projected on a non-trivial sector."""
     rng = np.random.default_rng(1)
     source, downs, number = {
         "torus": lambda: (hzlib.hamiltonian("square:3x4,periodic,J2=0.4"), 6, 5),
@@ -89,7 +89,7 @@ def case(name, devices=1):
         random_tree(shape, 3, rng, real=name != "generic ring"), 4
     )
     children = tuple(map(tuple, children.tolist()))
-    walkers = Walkers.of(symmetries.system, blocks, children, device_mesh(jax.devices()[:devices]))
+    sampler = Sampler.of(symmetries.system, blocks, children, device_mesh(jax.devices()[:devices]))
     parts = (
         tuple(blocks),
         children,
@@ -98,4 +98,4 @@ def case(name, devices=1):
         np.zeros((0, 4)),
         np.zeros((0, 2)),
     )
-    return source, symmetries.system, walkers, Projection(symmetries.rotation, sector, *parts)
+    return source, symmetries.system, sampler, Projection(symmetries.rotation, sector, *parts)

@@ -7,9 +7,8 @@ from hzlib.network.state import random_tree
 from hzlib.vmc import descent
 from hzlib.vmc.blocks import densities, orthonormal, tabulated, widened
 from hzlib.vmc.chains import chain_energies
-from hzlib.vmc.estimates import estimate, ratio
 from hzlib.vmc.observables import binned
-from hzlib.vmc.statistics import statistics
+from hzlib.vmc.statistics import chain_stats, ratio, weighted_stats
 from tests.dense import dense_vector, random_shape
 from tests.vmc.cases import (
     all_strings,
@@ -45,17 +44,17 @@ def test_tables_and_wider_bonds_keep_the_state():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_amplitude_energy_and_gradient_match_dense_vectors(name):
-    _, system, walkers, state = case(name)
+    _, system, sampler, state = case(name)
     sector, rng = state.sector, np.random.default_rng(0)
     assert not np.allclose(sector.characters, 1)
-    walkers, matrix = dataclasses.replace(walkers, double=True), matrix_of(system)
+    sampler, matrix = dataclasses.replace(sampler, double=True), matrix_of(system)
     inside = all_strings(system.n_sites).sum(axis=1) % sector.modulus == sector.downs
     strings, dense = all_strings(system.n_sites)[inside], projected_vector(state)
-    logarithms = walkers.log_amplitudes(state.tensors, sector, strings)
+    logarithms = sampler.log_amplitudes(state.tensors, sector, strings)
     assert np.allclose(np.exp(logarithms), dense[inside], 0, 1e-12)
 
     bases = [rng.normal(size=[tensor.shape[-1]] * 2) for tensor in state.tensors]
-    found = walkers.values(state.tensors, sector, strings, bases)
+    found = sampler.values(state.tensors, sector, strings, bases)
     images = images_of(vector_of(state.blocks, state.children, state.tensors), sector)
     norms = np.linalg.norm(images, axis=0)[inside]
     amplitude, applied, rows = ((np.asarray(part).T * norms).T for part in found)
@@ -80,18 +79,18 @@ def test_amplitude_energy_and_gradient_match_dense_vectors(name):
 
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_markov_chains_and_weighted_direct_samples_agree_with_the_dense_energy(name):
-    _, system, walkers, state = case(name)
+    _, system, sampler, state = case(name)
     rng, matrix, dense = np.random.default_rng(0), matrix_of(system), projected_vector(state)
     energy = expectation(matrix, dense)
     batches = []
     for _ in range(32):
-        strings = walkers.draw(state.tensors, state.sector, 256, rng)
-        batches.append(walkers.terms(state.tensors, state.sector, strings))
-    direct = estimate(*np.concatenate(batches, axis=1) @ state.sector.characters.conj())
-    chains = statistics(chain_energies(walkers, state, 4096, rng).real)
-    assert abs(direct.energy - energy) < 4 * direct.error < 0.15
+        strings = sampler.draw(state.tensors, state.sector, 256, rng)
+        batches.append(sampler.terms(state.tensors, state.sector, strings))
+    direct = weighted_stats(*np.concatenate(batches, axis=1) @ state.sector.characters.conj())
+    chains = chain_stats(chain_energies(sampler, state, 4096, rng).real)
+    assert abs(direct.mean - energy) < 4 * direct.error < 0.15
     assert abs(chains.mean - energy) < 4 * chains.error < 0.4
-    assert abs(chains.mean - direct.energy) < 4 * np.hypot(chains.error, direct.error)
+    assert abs(chains.mean - direct.mean) < 4 * np.hypot(chains.error, direct.error)
     variance = expectation(matrix @ matrix, dense) - energy**2
     assert abs(direct.variance - variance) < 4 * direct.variance_error
     assert 0.1 * direct.samples < direct.effective_samples < direct.samples
@@ -106,8 +105,8 @@ def test_the_error_of_a_weighted_mean_is_the_scatter_of_repeated_ones():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_sampled_spins_and_correlations_match_dense_ones(name):
-    _, system, walkers, state = case(name)
-    weights, spins, correlations = binned(walkers, state, 2048, np.random.default_rng(0))
+    _, system, sampler, state = case(name)
+    weights, spins, correlations = binned(sampler, state, 2048, np.random.default_rng(0))
     n, dense = system.n_sites, projected_vector(state)
     dense /= np.linalg.norm(dense)
     own = np.array([[spin_operator(n, i, a) @ dense for a in range(3)] for i in range(n)])
@@ -120,10 +119,10 @@ def test_sampled_spins_and_correlations_match_dense_ones(name):
 
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_steps_lower_the_dense_energy(name):
-    _, system, walkers, state = case(name)
-    step, rng = descent.Step(state.tensors, state.velocity, 0, 0), np.random.default_rng(0)
+    _, system, sampler, state = case(name)
+    step, rng = descent.Descent(state.tensors, state.velocity, 0, 0), np.random.default_rng(0)
     for _ in range(25):
-        step = descent.step(walkers, state.sector, *step[:2], 0.05, 256, rng)
+        step = descent.step(sampler, state.sector, *step[:2], 0.05, 256, rng)
     before, after = (
         expectation(matrix_of(system), projected_vector(state, tensors))
         for tensors in (state.tensors, step.tensors)
@@ -136,16 +135,16 @@ def test_several_devices_take_the_step_that_one_takes(monkeypatch):
     monkeypatch.setattr(descent, "on_cpu", lambda mesh: mesh.size == 1)
     steps = []
     for devices in 1, 4:
-        *_, walkers, state = case("torus", devices)
+        *_, sampler, state = case("torus", devices)
         arguments = state.sector, state.tensors, state.velocity, 0.05, 256
-        steps.append(descent.step(walkers, *arguments, np.random.default_rng(0)))
+        steps.append(descent.step(sampler, *arguments, np.random.default_rng(0)))
     assert np.allclose(
         steps[0].velocity, steps[1].velocity, atol=1e-3 * abs(steps[0].velocity).max()
     )
 
 
 def test_a_step_that_is_not_finite_changes_nothing():
-    *_, walkers, state = case("torus")
+    *_, sampler, state = case("torus")
     arguments = state.sector, state.tensors, state.velocity + np.nan, 0.05, 256
-    step = descent.step(walkers, *arguments, np.random.default_rng(0))
+    step = descent.step(sampler, *arguments, np.random.default_rng(0))
     assert step.tensors is state.tensors and not step.velocity.any()

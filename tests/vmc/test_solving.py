@@ -13,13 +13,13 @@ from hzlib.dmrg.problem import rotated_alike
 from hzlib.errors import HzlibError
 from hzlib.optim.sharding import device_mesh
 from hzlib.report.pictures import pictures
-from hzlib.solver import projection
 from hzlib.solver.evaluate import evaluate
 from hzlib.solver.finetune import finetune
 from hzlib.store.refinements import SavedStates
 from hzlib.store.states import Stage, load_state, save_state
-from hzlib.vmc.course import Course, course_for
 from hzlib.vmc.group import symmetries_of
+from hzlib.vmc.prospects import gain_to_come
+from hzlib.vmc.schedule import Schedule, schedule_for
 from hzlib.vmc.solver import Search
 from tests.dmrg import test_command
 from tests.vmc.cases import all_strings, expectation, matrix_of, projected_vector
@@ -103,7 +103,7 @@ def test_a_run_that_resumes_ends_where_an_unbroken_one_does(state, tmp_path):
         FinetuneSettings(**SMALL | {"max_sweeps": 1}),
     )
     mesh = device_mesh(jax.local_devices()[:1])
-    search = Search(symmetries, settings, None, Clock.start(600), mesh, Course(4, 20, 128))
+    search = Search(symmetries, settings, None, Clock.start(600), mesh, Schedule(4, 20, 128))
 
     def report(found, _):
         if len(found.history) == 12:
@@ -114,7 +114,7 @@ def test_a_run_that_resumes_ends_where_an_unbroken_one_does(state, tmp_path):
     resumed = search.optimised(load_state(tmp_path / "state.h5").projection, lambda *_: True)
     # A GPU adds in no fixed order, and a last bit can change which strings are drawn.
     slack = 0 if jax.default_backend() == "cpu" else 5 * whole.estimate.error
-    assert abs(resumed.estimate.energy - whole.estimate.energy) <= slack
+    assert abs(resumed.estimate.mean - whole.estimate.mean) <= slack
     assert len(resumed.history) == len(whole.history) == 30
 
 
@@ -135,7 +135,7 @@ def test_a_checkpoint_is_taken_up_and_a_finished_one_is_returned(state, tmp_path
 def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):
     _, (row,), errors = solve("chain:8,periodic", "--symmetry", "--seconds", 600)
     assert row["converged"] and row["energy_error"] == 0 and "has converged" in errors
-    monkeypatch.setattr(projection, "course_for", lambda *_: Course(1, 2, 64))
+    monkeypatch.setattr("hzlib.vmc.attempt.schedule_for", lambda *_: Schedule(1, 2, 64))
     _, (row,), errors = solve(
         RING, "--symmetry", "--max-bond", 8, "--max-sweeps", 4, "--seconds", 600
     )
@@ -145,7 +145,7 @@ def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):
 def test_the_forecast_of_the_sweeps_is_not_carried_away_by_their_first_gains():
     def gain(error):
         stages = [Stage(1, error(seconds), seconds) for seconds in (1, 4, 16)]
-        return projection._gain_to_come(stages, 1 / 16)
+        return gain_to_come(stages, 1 / 16)
 
     assert gain(lambda t: t**-2) == pytest.approx(16**-2 - 256**-2)
     assert gain(lambda t: -np.log(t)) < np.log(4) / 3
@@ -154,7 +154,7 @@ def test_the_forecast_of_the_sweeps_is_not_carried_away_by_their_first_gains():
 def test_a_small_budget_takes_a_subgroup_unless_the_sector_is_chosen():
     symmetries = symmetries_of(hzlib.hamiltonian("square:10x10,periodic,J2=0.5"))
     short, chosen, long = (
-        course_for(symmetries, FinetuneSettings(symmetry=True, **options), 1, False)
+        schedule_for(symmetries, FinetuneSettings(symmetry=True, **options), 1, False)
         for options in ({"seconds": 20}, {"seconds": 20, "sector": 1}, {"seconds": 3600})
     )
     assert short.permutations < chosen.permutations == long.permutations == 800

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from hzlib.vmc.statistics import statistics
+from hzlib.vmc.statistics import chain_stats
 
 
 def chains(memory, steps, count, seed=0):
@@ -16,7 +16,7 @@ def chains(memory, steps, count, seed=0):
 
 @pytest.mark.parametrize("memory", [0, 0.5, 0.9])
 def test_tau_and_the_error_are_those_of_the_process(memory):
-    stats, tau = statistics(chains(memory, 4000, 16)), (1 + memory) / (1 - memory)
+    stats, tau = chain_stats(chains(memory, 4000, 16)), (1 + memory) / (1 - memory)
     assert stats.tau == pytest.approx(tau, rel=0.1)
     assert stats.error == pytest.approx(np.sqrt(tau / 64000), rel=0.1)
     assert stats.variance == pytest.approx(1, rel=0.05)
@@ -26,22 +26,22 @@ def test_tau_and_the_error_are_those_of_the_process(memory):
 
 @pytest.mark.parametrize(("memory", "steps"), [(0.8, 200), (0.999, 20)])
 def test_two_errors_cover_the_mean_even_if_the_chains_are_stuck(memory, steps):
-    runs = [statistics(chains(memory, steps, 32, seed)) for seed in range(200)]
+    runs = [chain_stats(chains(memory, steps, 32, seed)) for seed in range(200)]
     assert 0.90 <= np.mean([abs(run.mean) <= 2 * run.error for run in runs]) <= 0.99
 
 
 def test_drifting_and_disagreeing_chains_are_flagged():
     steady = chains(0.3, 100, 64)
-    slow_drift = statistics(steady + np.linspace(0, 0.5, 100)[:, None])
+    slow_drift = chain_stats(steady + np.linspace(0, 0.5, 100)[:, None])
     assert slow_drift.drifting
     assert slow_drift.r_hat < 1.1
-    apart = statistics(steady + 2 * (np.arange(64) % 2))
+    apart = chain_stats(steady + 2 * (np.arange(64) % 2))
     assert apart.drifting
     assert apart.r_hat > 1.3
-    assert not statistics(steady).drifting
+    assert not chain_stats(steady).drifting
 
 
 def test_constant_values_have_no_error_and_too_few_are_refused():
-    assert statistics(np.full((8, 3), 2.5)) == (2.5, 0, 0, 1, 1, False)
+    assert chain_stats(np.full((8, 3), 2.5)) == (2.5, 0, 0, 0, 24, 24, 1, 1, False)
     with pytest.raises(ValueError, match="at least 4 steps"):
-        statistics(np.ones((3, 8)))
+        chain_stats(np.ones((3, 8)))

@@ -11,7 +11,7 @@ from hzlib.network.amplitude import log_density
 from hzlib.network.packed import pack
 from hzlib.vmc import tempering
 from hzlib.vmc.chunks import in_chunks
-from hzlib.vmc.statistics import statistics
+from hzlib.vmc.statistics import chain_stats
 from tests.network import cases
 
 
@@ -82,7 +82,7 @@ def test_a_peaked_density_is_sampled_and_masked_sites_stay():
         state, _, new = run(state, 200 + seed, 0.0)
         samples.append(np.asarray(new))
     samples = np.concatenate(samples)
-    stats = statistics(north(samples)[..., mask].mean(2))
+    stats = chain_stats(north(samples)[..., mask].mean(2))
     assert abs(stats.mean - 9 / 10) < 4 * stats.error < 0.005
     assert (samples[:, :, ~mask] == [1, 0, 0, 0]).all()
     np.testing.assert_allclose(np.linalg.norm(samples, axis=3), 1, atol=1e-6)
@@ -133,7 +133,7 @@ def test_two_errors_cover_a_tree_s_energy_in_90_to_99_percent_of_runs():
         energies.append(cases.dense_local_energies(system, tree, samples.reshape(-1, 3, 4)).real)
     energies = np.reshape(energies, (32, 200, 16)) + system.offset
     exact, _ = cases.dense_moments(system, tree)
-    runs = [statistics(energies[:, index]) for index in range(200)]
+    runs = [chain_stats(energies[:, index]) for index in range(200)]
     assert 0.90 <= np.mean([abs(run.mean - exact) <= 2 * run.error for run in runs]) <= 0.99
-    pooled = statistics(energies.reshape(32, -1))
+    pooled = chain_stats(energies.reshape(32, -1))
     assert abs(pooled.mean - exact) < 4 * pooled.error

@@ -14,12 +14,12 @@ from hzlib.devices import local_devices
 from hzlib.dmrg.problem import is_real
 from hzlib.errors import HzlibError
 from hzlib.optim.sharding import AXIS, device_mesh
-from hzlib.store.projections import Projection, Sector
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc import direct, kernels
 from hzlib.vmc.blocks import Sites, Tensors, Wiring, wired
 from hzlib.vmc.group import ABOUT_Z, allows
 from hzlib.vmc.kernels import Couplings, Projector, Values
+from hzlib.vmc.state import Projection, Sector
 
 Strings = Bool[np.ndarray, "walkers sites"]
 _MOST_DRAWS = 2000
@@ -33,7 +33,7 @@ def local_mesh(cores: int) -> Mesh:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Walkers:
+class Sampler:
     """Takes and returns host arrays. The count of strings must be a multiple of `mesh.size`."""
 
     wiring: Wiring
@@ -110,9 +110,9 @@ class Walkers:
         return array if self.double or single is None else array.astype(single)
 
 
-def walkers_for(system: Hamiltonian, state: Projection, mesh: Mesh) -> Walkers:
+def sampler_for(system: Hamiltonian, state: Projection, mesh: Mesh) -> Sampler:
     """`system` is in the state's own frame and units."""
-    return Walkers.of(system, state.blocks, state.children, mesh)
+    return Sampler.of(system, state.blocks, state.children, mesh)
 
 
 def on_cpu(mesh: Mesh) -> bool:

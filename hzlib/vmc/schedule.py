@@ -15,15 +15,15 @@ _STEP_SAMPLES = {False: (16, 256), True: (128, 1024)}  # on a CPU and on a GPU
 _MOST_DERIVATIVES = {False: 2**27, True: 2**30}  # numbers in one step
 
 
-class Course(NamedTuple):
+class Schedule(NamedTuple):
     bond: int
     permutations: int  # the most that are used
     samples: int  # in a step
 
 
-def course_for(
+def schedule_for(
     symmetries: Symmetries, settings: FinetuneSettings, devices: int, on_gpu: bool
-) -> Course:
+) -> Schedule:
     """The largest χ that gets enough samples to pay, and about as many steps as samples in each."""
     n_sites, order = symmetries.system.n_sites, len(symmetries.permutations)
     images = order * (1 if symmetries.mirrored(0) is None else 2)
@@ -49,7 +49,7 @@ def course_for(
     least, most = _STEP_SAMPLES[on_gpu]
     most = min(most, int(_MOST_DERIVATIVES[on_gpu] / _parameters(n_sites, bond)))
     samples = max(least, min(int(0.4 * total**0.5), most))
-    return Course(bond, order, samples // least * least)
+    return Schedule(bond, order, samples // least * least)
 
 
 def compile_seconds(n_sites: int) -> float:

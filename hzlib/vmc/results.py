@@ -9,41 +9,37 @@ from jaxtyping import Complex
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.devices import blas_threads
 from hzlib.dmrg.problem import rotated_alike
-from hzlib.store.projections import Projection
-from hzlib.store.results import Result
-from hzlib.store.states import RefinedState
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.estimates import ratio
+from hzlib.vmc.state import ProjectedState, Projection
+from hzlib.vmc.statistics import ratio, variance_columns
 
 LEAST_SAMPLES = 512
 _LEAST_EFFECTIVE = 100
+Results = tuple[dict[str, Any], dict[str, np.ndarray]]
+"""Columns and arrays, by name."""
 
 
-def summary(system: Hamiltonian, state: RefinedState) -> Result:
+def summary(system: Hamiltonian, state: ProjectedState) -> Results:
     """The columns that replace those of the plain tree, and the sector."""
     projection, scale = state.projection, system.scale
-    assert projection is not None and projection.estimate is not None
+    assert projection.estimate is not None
     found, sector = projection.estimate, projection.sector
-    energy = system.offset + scale * found.energy
+    energy = system.offset + scale * found.mean
     error = math.hypot(scale * found.error, 1e-14 * (system.n_sites * scale))
     row: dict[str, Any] = {
         "energy": energy,
         "energy_error": error,
         "energy_per_site": energy / system.n_sites,
         "energy_per_site_error": error / system.n_sites,
-        "variance": scale * (scale * found.variance),
-        "variance_error": scale * (scale * found.variance_error),
+        **variance_columns(system, found, energy),
         "bond_dimension": projection.bond_dimension,
         "tree_energy": state.energy,
         "effective_samples": found.effective_samples,
         "group_order": len(sector.flips) * min(sector.modulus, 2),
         "warnings": [],
     }
-    if abs(found.energy) > 1e-10 * system.n_sites:
-        row["v_score"] = system.n_sites * found.variance / found.energy**2
-        row["v_score_error"] = system.n_sites * found.variance_error / found.energy**2
     # A subgroup numbers its sectors in another way than `sector` does.
-    if np.count_nonzero(~sector.flips) == state.site_permutations:
+    if np.count_nonzero(~sector.flips) == state.plain.site_permutations:
         row["sector"] = sector.number
     if sector.modulus > 2:
         row["sector_spin"] = system.n_sites / 2 - sector.downs
@@ -60,7 +56,7 @@ def summary(system: Hamiltonian, state: RefinedState) -> Result:
         "symmetry/trials": projection.trials * [1, 1, scale, scale] + [0, 0, system.offset, 0],
         "symmetry/history": projection.history * [1, scale] + [0, system.offset],
     }
-    return Result(row, arrays)
+    return row, arrays
 
 
 def chain_energies(
@@ -69,7 +65,7 @@ def chain_energies(
     """Local energies of (H − offset) / scale."""
     from hzlib.vmc import chains
 
-    return chains.chain_energies(_walkers(system, projection), projection, samples, rng)
+    return chains.chain_energies(_sampler(system, projection), projection, samples, rng)
 
 
 def observed(
@@ -77,14 +73,14 @@ def observed(
     projection: Projection,
     settings: EvaluateSettings,
     rng: np.random.Generator,
-) -> Result:
+) -> Results:
     """Under the names of the contracted observables, each with its `_error`."""
     from hzlib.network import structure
     from hzlib.vmc.observables import binned
 
-    walkers = _walkers(system, projection)
+    sampler = _sampler(system, projection)
     weights, spin, correlations = binned(
-        walkers, projection, max(settings.samples, LEAST_SAMPLES), rng
+        sampler, projection, max(settings.samples, LEAST_SAMPLES), rng
     )
     bonds = correlations[:, *system.pairs.T]
     bond_energies = (system.exchange * bonds).sum((2, 3))
@@ -98,30 +94,31 @@ def observed(
         "total_sz": spin[:, :, 2].sum(1),
         "total_s2": np.einsum("nijaa->n", correlations),
     }
-    result = Result({})
+    row: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
     if system.positions is not None and len(
         grid := structure.wavevectors(system.positions, fine=True)
     ):
         phases = grid @ (system.positions - system.positions[0]).T
         values = [structure.from_correlations(one, phases) for one in correlations]
         sums["structure_factor/values"] = np.array(values)
-        result.arrays["structure_factor/wavevectors"] = grid
+        arrays["structure_factor/wavevectors"] = grid
     if not settings.observables:
-        sums, result = {}, Result({})
+        sums, arrays = {}, {}
     if settings.pairs:
-        pairs = result.arrays["chosen/pairs"] = np.array(settings.pairs)
+        pairs = arrays["chosen/pairs"] = np.array(settings.pairs)
         sums["chosen/correlations"] = correlations[:, *pairs.T]
     for name, parts in sums.items():
         for key, value in zip((name, f"{name}_error"), ratio(parts, weights), strict=True):
             if value.ndim:
-                result.arrays[key] = value
+                arrays[key] = value
             else:
-                result.row[key] = float(value)
-    return result
+                row[key] = float(value)
+    return row, arrays
 
 
-def _walkers(system: Hamiltonian, projection: Projection) -> Any:
-    from hzlib.vmc.walkers import local_mesh, walkers_for
+def _sampler(system: Hamiltonian, projection: Projection) -> Any:
+    from hzlib.vmc.sampler import local_mesh, sampler_for
 
     own = rotated_alike(system.normalised(), projection.rotation)
-    return walkers_for(own, projection, local_mesh(blas_threads()))
+    return sampler_for(own, projection, local_mesh(blas_threads()))
