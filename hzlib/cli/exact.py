@@ -20,12 +20,12 @@ def exact(
     sz: Sz = None,
 ) -> None:
     """Diagonalise exactly, up to 24 spins (26 if S_z is conserved)."""
-    from hzlib.ed.exact import check_feasible
+    from hzlib.ed.exact import searches_of_parts
     from hzlib.progress import counted, start_logging
 
     systems = read_inputs(inputs, options, sz)
     for system in systems:
-        check_feasible(system, states or 1)
+        searches_of_parts(system, states or 1)
     start_logging(None)
     rows = counted((_row(system, states) for system in systems), "exact", len(systems))
     if not as_json:

@@ -1,51 +1,96 @@
-"""The levels of a Hermitian map, from the lowest up, each as often as it occurs."""
+"""The Lanczos recurrence from a random vector: its lowest level, and proof that none is lower."""
 
-import itertools
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.linalg import eigh_tridiagonal, get_blas_funcs
 
 from hzlib.ed.sectors import Vector
-from hzlib.errors import HzlibError
 
-# Bounds the error of a level; its typical error is this squared, over the gap.
-_RESIDUAL = 1e-9
-_MAX_STEPS = 50_000
+Map = Callable[[Vector], Vector]
 
-
-def ascending_levels(
-    apply: Callable[[Vector], Vector], size: int, dtype: np.dtype, width: float
-) -> Iterator[float]:
-    """Lazily, for a map with levels of order 1 that span less than `width`.
-
-    One Lanczos run sees a single copy of a degenerate level. So each level gets a run of its own,
-    from a fresh vector, with the states found before it shifted out of the way. A run keeps three
-    vectors, and is repeated to build its state only if the next level is asked for.
-    """
-    rng = np.random.default_rng(0)
-    found = np.zeros((0, size), dtype)
-
-    def shifted(vector: Vector) -> Vector:
-        out = apply(vector)
-        if len(found):
-            out += width * (found @ vector.conj()).conj() @ found
-        return out
-
-    for _ in range(size):
-        start = rng.standard_normal(size).astype(dtype)
-        start /= np.linalg.norm(start)
-        level, weights = _lowest_ritz_pair(_krylov(shifted, start))
-        yield level
-        state = np.zeros_like(start)
-        for weight, (vector, _, _) in zip(weights, _krylov(shifted, start), strict=False):
-            state += weight * vector
-        found = np.vstack([found, state / np.linalg.norm(state)])
+# A random vector has less than this / n of its weight on a given state once in 10⁶ times.
+_UNLUCKY = 1e-12
+_KEPT_BYTES = 2**28
 
 
-def _krylov(
-    apply: Callable[[Vector], Vector], vector: Vector
-) -> Iterator[tuple[Vector, float, float]]:
+class TooManySteps(Exception):
+    """The levels lie too close together, for the width of the spectrum."""
+
+
+class Lanczos:
+    """One run sees a single copy of a degenerate level. It keeps its vectors while they are few."""
+
+    def __init__(self, size: int, dtype: np.dtype, seed: int) -> None:
+        self.size, self.dtype, self.seed = size, dtype, seed
+        self.alphas: list[float] = []
+        self.betas: list[float] = []
+        self.vectors: list[Vector] = []
+        self.level = math.inf  # the lowest Ritz value, an upper bound
+
+    def run(self, apply: Map, residual: float, ceiling: float, most_steps: int) -> "Lanczos":
+        """Until the lowest level has this residual, or none can lie below `ceiling`."""
+        due = 1
+        for vector, alpha, beta in krylov(apply, self._start()):
+            self.alphas.append(alpha)
+            self.betas.append(beta)
+            steps = len(self.alphas)
+            if steps * vector.nbytes <= _KEPT_BYTES:
+                self.vectors.append(vector)
+            else:
+                self.vectors.clear()
+            if steps >= due or beta <= residual:
+                due = steps + 1 + min(steps // 4, 2 + steps // 64)
+                self.level, self._weights = self._ritz(0)
+                if beta * abs(self._weights[-1]) <= residual or self.rules_out(ceiling):
+                    break
+                if steps > most_steps:
+                    raise TooManySteps
+        return self
+
+    def rules_out(self, ceiling: float) -> bool:
+        """Whether no level lies at or below `ceiling`.
+
+        The start has a weight of at most 1 / Σ_k p_k(ceiling)² there, where p_k are the
+        recurrence's polynomials (the Chebyshev–Markov–Stieltjes inequality).
+        """
+        if self.level <= ceiling:
+            return False
+        before, value, last, total = 0.0, 1.0, 0.0, 1.0
+        for alpha, beta in zip(self.alphas, self.betas, strict=True):
+            before, value = value, ((ceiling - alpha) * value - last * before) / max(beta, 1e-100)
+            last, total = beta, total + value * value
+            if total * _UNLUCKY > self.size:
+                return True
+        return False
+
+    @property
+    def highest(self) -> float:
+        return self._ritz(len(self.alphas) - 1)[0]
+
+    def state(self, apply: Map) -> Vector:
+        """That of `level`. The run is repeated if its vectors were not kept."""
+        vectors = self.vectors or (vector for vector, _, _ in krylov(apply, self._start()))
+        state = np.zeros(self.size, self.dtype)
+        add_multiple = get_blas_funcs("axpy", (state,))
+        for weight, vector in zip(self._weights, vectors, strict=False):
+            state = add_multiple(vector, state, a=weight)
+        return state / np.linalg.norm(state)
+
+    def _start(self) -> Vector:
+        parts = 2 if self.dtype.kind == "c" else 1
+        start = np.random.default_rng(self.seed).standard_normal(parts * self.size).view(self.dtype)
+        return start / np.linalg.norm(start)
+
+    def _ritz(self, index: int) -> tuple[float, np.ndarray]:
+        levels, weights = eigh_tridiagonal(
+            self.alphas, self.betas[:-1], select="i", select_range=(index, index)
+        )
+        return float(levels[0]), weights[:, 0]
+
+
+def krylov(apply: Map, vector: Vector) -> Iterator[tuple[Vector, float, float]]:
     """(v_k, α_k, β_k) of the recurrence β_k v_{k+1} = H v_k − α_k v_k − β_{k−1} v_{k−1}."""
     add_multiple = get_blas_funcs("axpy", (vector,))
     previous, beta = vector, 0.0
@@ -57,19 +102,3 @@ def _krylov(
         yield vector, alpha, beta
         out *= 1 / beta
         previous, vector = vector, out
-
-
-def _lowest_ritz_pair(steps: Iterator[tuple[Vector, float, float]]) -> tuple[float, np.ndarray]:
-    alphas: list[float] = []
-    betas: list[float] = []
-    for _, alpha, beta in itertools.islice(steps, _MAX_STEPS):
-        alphas.append(alpha)
-        if beta < _RESIDUAL or len(alphas) % 4 == 0:
-            levels, weights = eigh_tridiagonal(alphas, betas, select="i", select_range=(0, 0))
-            if beta * abs(weights[-1, 0]) < _RESIDUAL:
-                return float(levels[0]), weights[:, 0]
-        betas.append(beta)
-    raise HzlibError(
-        f"exact diagonalisation did not converge in {_MAX_STEPS:,} steps, as can happen when the "
-        "couplings span many orders of magnitude. Use `hzlib solve`."
-    )

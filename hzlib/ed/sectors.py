@@ -1,217 +1,189 @@
-"""A Hamiltonian as a linear map on one symmetry sector, in little more memory than a vector.
+"""One symmetry sector: its vectors, and the matrix of an operator in it.
 
-The sites are split in two halves, so that a state is a few matrices ψ[left state, right state],
-one for each way to share the conserved charge, and H = diagonal + Σ_k L_k ⊗ R_k with small sparse
-L_k and R_k. In a basis state, a set bit is a spin that points down.
+A state with U_g ψ = χ(g) ψ has ψ(g r) = conj χ(g) ψ(r). It is held as c_r = √n_r ψ(r), over the
+representatives r of the orbits, of length n_r, on which χ allows it not to vanish. Then
+
+    (O c)_r = Σ_s ⟨r|O|s⟩ conj χ(g) √(n_r / n_r′) c_r′,   where s = g r′.
 """
 
-import itertools
-import math
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+import dataclasses
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Inexact, Int
+from jaxtyping import Inexact
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.ed.basis import Indices, Orbits, Space, batches
+from hzlib.ed.operators import Operator
 
-Symmetry = Literal["number", "parity", "none"]
-"""What is conserved: the number of down spins, that number modulo 2, or nothing."""
-
-Vector = Inexact[np.ndarray, " states"]
-
-# S^a = Σ_s _LADDER[a, s] O_s, with O = (S⁺, S⁻, S^z).
-_LADDER = np.array([[0.5, 0.5, 0], [-0.5j, 0.5j, 0], [0, 0, 1]])
-_RAISE, _LOWER, _Z = range(3)
-# Below this many entries, one sparse matrix beats many small products.
-_ASSEMBLED_ENTRIES = 3_000_000
+Vector = Inexact[np.ndarray, "states ..."]
+_ENTRIES_AT_ONCE = 2**16  # so that the work stays in the cache
 
 
-class _Products(NamedTuple):
-    """Σ_t weight[t] × a product of ladder operators and at most one S^z, as bit masks."""
+class Rows(NamedTuple):
+    """The entries ⟨s|O|s′⟩ of some states s, row by row. Each row starts with its diagonal."""
 
-    weight: Inexact[np.ndarray, " terms"]
-    flips: Int[np.ndarray, " terms"]
-    raises: Int[np.ndarray, " terms"]
-    reads: Int[np.ndarray, " terms"]
-
-    def matrix(self, targets: np.ndarray, sources: np.ndarray) -> sparse.csr_array:
-        """The part of the operator that leads from the sorted `sources` to the sorted `targets`."""
-        term, column = np.nonzero(sources & self.flips[:, None] == self.raises[:, None])
-        reached = sources[column] ^ self.flips[term]
-        row = np.searchsorted(targets, reached) % len(targets)
-        reads = self.reads[term]
-        values = self.weight[term] * np.where(reads, 0.5 - (sources[column] & reads > 0), 1)
-        kept = targets[row] == reached
-        shape = len(targets), len(sources)
-        return sparse.csr_array((values[kept], (row[kept], column[kept])), shape=shape)
+    starts: Indices
+    rows: Indices
+    ranks: Indices
+    values: Inexact[np.ndarray, " entries"]
 
 
-def _products(weights: np.ndarray, *, across: bool = False) -> _Products:
-    """From weights[site, s] or weights[site, s, site′, s′]; diagonal terms only if `across`."""
-    found = np.argwhere(weights)
-    bits, kinds = 1 << found[:, ::2], found[:, 1::2]
-    masks = [(bits * chosen).sum(1) for chosen in (kinds != _Z, kinds == _RAISE, kinds == _Z)]
-    kept = across | (masks[0] > 0)
-    return _Products(weights[tuple(found.T)][kept], *(mask[kept] for mask in masks))
+class RowMaker:
+    """Finds the rows of an operator, all moves at once, for the states of `space`."""
 
+    def __init__(self, operator: Operator, space: Space) -> None:
+        self.space = space
+        tables = [np.ones(1, operator.dtype)]
+        steps = [np.zeros((2, 1), np.int64)]
+        strides = np.zeros((len(operator.tables) + 1, len(operator.dimensions)))
+        moves = sorted(operator.tables, key=lambda move: not any(move.shifts))
+        for row, move in enumerate(moves, 1):
+            table, sites = operator.tables[move], list(move.sites)
+            strides[row, sites] = table.size // np.cumprod(table.shape)
+            changes = np.array(np.broadcast_arrays(*operator.changes(move)), np.int64)
+            steps.append(space.strides[:, sites] @ changes.reshape(len(sites), table.size))
+            tables.append(table.ravel())
+        self._values, self._steps = np.concatenate(tables), np.hstack(steps)
+        self._present = self._values != 0
+        self._moving = 1 + sum(any(move.shifts) for move in moves)
+        self._strides = strides.T
+        self._offsets = np.cumsum([0, *map(len, tables[:-1])])
+        self.at_once = _ENTRIES_AT_ONCE // len(tables) + 1
 
-def ladder_form(system: Hamiltonian) -> tuple[np.ndarray, np.ndarray]:
-    """The couplings [bond, s, s′] and fields [site, s] of (S⁺, S⁻, S^z); real if they can be."""
-    couplings, fields = _LADDER.T @ system.exchange @ _LADDER, system.field @ _LADDER
-    if couplings.imag.any() or fields.imag.any():
-        return couplings, fields
-    return couplings.real, fields.real
-
-
-class _Half:
-    """The basis states of some sites, grouped by charge, and their own part of H."""
-
-    def __init__(self, couplings: np.ndarray, fields: np.ndarray, symmetry: Symmetry) -> None:
-        self.n_sites = len(fields)
-        upper = np.triu(np.ones((self.n_sites,) * 2), 1)[:, None, :, None] * couplings
-        own = zip(_products(upper), _products(fields), strict=True)
-        self.own = _Products(*map(np.concatenate, own))
-        self._zz, self._z = upper[:, _Z, :, _Z].real, fields[:, _Z].real
-        states = np.arange(2**self.n_sites)
-        charges = np.bitwise_count(states) % modulus(symmetry)
-        self.states = {int(charge): states[charges == charge] for charge in np.unique(charges)}
-
-    def spins(self, charge: int) -> Float[np.ndarray, "states sites"]:
-        return 0.5 - (self.states[charge][:, None] >> np.arange(self.n_sites) & 1)
-
-    def diagonal(self, spins: Float[np.ndarray, "states sites"]) -> Float[np.ndarray, " states"]:
-        return ((spins @ self._zz + self._z) * spins).sum(axis=1)
-
-
-def modulus(symmetry: Symmetry) -> int:
-    """The charge of a basis state is its number of down spins modulo this."""
-    return {"number": 255, "parity": 2, "none": 1}[symmetry]
-
-
-class _Piece(NamedTuple):
-    """out[target] += left @ ψ[source] @ rightᵀ, where None is the identity."""
-
-    target: slice
-    source: slice
-    left: sparse.csr_array | None
-    right: sparse.csr_array | None
-
-
-class Sector:
-    """H − offset on the basis states of one charge."""
-
-    def __init__(self, system: Hamiltonian, symmetry: Symmetry, charge: int) -> None:
-        couplings, fields = _dense_terms(system)
-        self.dtype = couplings.dtype
-        cut = system.n_sites // 2
-        left = _Half(couplings[:cut, :, :cut], fields[:cut], symmetry)
-        right = _Half(couplings[cut:, :, cut:], fields[cut:], symmetry)
-        across = couplings[:cut, :, cut:].copy()
-
-        shares = [
-            (a, b)
-            for a, b in itertools.product(left.states, right.states)
-            if (a + b) % modulus(symmetry) == charge
-        ]
-        diagonals = []
-        for a, b in shares:
-            spins = left.spins(a), right.spins(b)
-            block = spins[0] @ across[:, _Z, :, _Z].real @ spins[1].T
-            block += left.diagonal(spins[0])[:, None]
-            block += right.diagonal(spins[1])
-            diagonals.append(block.ravel())
-        across[:, _Z, :, _Z] = 0
-        self.diagonal: Float[np.ndarray, " states"] = np.concatenate(diagonals)
-        bounds = np.cumsum([0, *map(len, diagonals)]).tolist()
-        blocks = dict(
-            zip(shares, itertools.starmap(slice, itertools.pairwise(bounds)), strict=True)
+    def __call__(self, left: Indices, right: Indices, columns: Space | None = None) -> Rows:
+        """`columns` is the space that the operator leads from, if it changes the charge."""
+        places = (self.space.digits(left, right) @ self._strides).astype(np.intp) + self._offsets
+        diagonal = self._values.take(places[:, self._moving :]).sum(axis=1)
+        places = np.ascontiguousarray(places[:, : self._moving])
+        present = self._present.take(places)
+        present[:, 0] = columns is None
+        counts = np.count_nonzero(present, axis=1)
+        rows, places = np.repeat(np.arange(len(left)), counts), places.ravel()[present.ravel()]
+        ranks = (columns or self.space).ranks(
+            left.take(rows) + self._steps[0].take(places),
+            right.take(rows) + self._steps[1].take(places),
         )
-
-        pieces = []
-        for (a, b), block in blocks.items():
-            pieces.append(_Piece(block, block, left.own.matrix(*[left.states[a]] * 2), None))
-            pieces.append(_Piece(block, block, None, right.own.matrix(*[right.states[b]] * 2)))
-        for site, kind in np.argwhere(across.any(axis=(2, 3))):
-            weights = np.zeros((cut, 3))
-            weights[site, kind] = 1
-            near, far = _products(weights, across=True), _products(across[site, kind], across=True)
-            change = {_RAISE: -1, _LOWER: 1, _Z: 0}[kind]
-            for ((a, b), source), ((c, d), target) in itertools.product(blocks.items(), repeat=2):
-                if (a + change - c) % modulus(symmetry) == 0:
-                    first = near.matrix(left.states[c], left.states[a])
-                    second = far.matrix(right.states[d], right.states[b])
-                    pieces.append(_Piece(target, source, first, second))
-        self._pieces = [p for p in pieces if all(m is None or m.nnz for m in (p.left, p.right))]
-
-    @property
-    def is_diagonal(self) -> bool:
-        return not self._pieces
-
-    def matrix(self) -> sparse.csr_array:
-        """The whole operator; for small sectors."""
-        states = np.arange(len(self.diagonal))
-        rows, columns, values = [states], [states], [self.diagonal.astype(self.dtype)]
-        for piece in self._pieces:
-            left, right = (factor.tocoo() for factor in _factors(piece))
-            height, width = right.shape
-            rows.append((piece.target.start + left.row[:, None] * height + right.row).ravel())
-            columns.append((piece.source.start + left.col[:, None] * width + right.col).ravel())
-            values.append(np.outer(left.data, right.data).ravel())
-        indices = np.concatenate(rows), np.concatenate(columns)
-        return sparse.csr_array((np.concatenate(values), indices), shape=(len(states),) * 2)
-
-    def product(self) -> Callable[[Vector], Vector]:
-        """The function ψ → Hψ."""
-        entries = sum(left.nnz * right.nnz for left, right in map(_factors, self._pieces))
-        if entries <= _ASSEMBLED_ENTRIES:
-            return self.matrix().__matmul__
-        steps = [_step(piece) for piece in self._pieces]
-
-        def apply(vector: Vector) -> Vector:
-            out = self.diagonal * vector
-            for step in steps:
-                step(vector, out)
-            return out
-
-        return apply
+        starts, values = np.cumsum(counts) - counts, self._values.take(places)
+        if columns is None:
+            values[starts] = diagonal
+        return Rows(starts, rows, ranks, values)
 
 
-def _factors(piece: _Piece) -> tuple[sparse.csr_array, sparse.csr_array]:
-    size = piece.source.stop - piece.source.start
-    given = piece.left, piece.right
-    rest = size // math.prod(factor.shape[1] for factor in given if factor is not None)
-    left, right = (sparse.eye_array(rest, format="csr") if f is None else f for f in given)
-    return left, right
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sector:
+    """The states of one charge on which each element g is the number characters[g]."""
+
+    orbits: Orbits
+    characters: Inexact[np.ndarray, " elements"]
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """Whether each orbit has a state in the sector."""
+        kept = np.ones(self.orbits.size, bool)
+        for orbits, character in zip(self.orbits.stabilisers, self.characters, strict=False):
+            if abs(character - 1) > 1e-9:
+                kept[orbits] = False
+        return kept
+
+    @cached_property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.kept))
+
+    def states(self, at_once: int, places: Indices | None = None) -> Iterator[tuple[Indices, ...]]:
+        """In batches: places in a vector, by default all; left; right; and √n_r."""
+        orbits = np.flatnonzero(self.kept)
+        for batch in batches(self.size if places is None else len(places), at_once):
+            batch = batch if places is None else places[batch]
+            chosen = orbits.take(batch)
+            yield batch, *self.orbits.representatives(chosen), self.orbits.norms[chosen]
+
+    def amplitudes(self, vector: Vector) -> "Amplitudes":
+        values = np.zeros(self.orbits.size, vector.dtype)
+        values[self.kept] = vector
+        return Amplitudes(self.orbits, values / self.orbits.norms, self.characters.conj())
+
+    def applied(
+        self, maker: RowMaker, source: "Amplitudes", places: Indices | None = None
+    ) -> Vector:
+        """O|source⟩, which must lie in this sector; at `places` only, if they are given."""
+        columns = source.orbits.space
+        other = None if columns.charge == self.orbits.space.charge else columns
+        parts = []
+        for _, left, right, norms in self.states(maker.at_once, places):
+            _, rows, ranks, values = maker(left, right, other)
+            values = values * source.at(ranks)
+            sums = np.bincount(rows, values.real, len(left))
+            if np.iscomplexobj(values):
+                sums = sums + 1j * np.bincount(rows, values.imag, len(left))
+            parts.append(norms * sums)
+        return np.concatenate(parts)
+
+    def expand(self, vector: Vector) -> Vector:
+        """Over all basis states, with site 0 the slowest index and m falling from +s."""
+        space, amplitudes = self.orbits.space, self.amplitudes(vector)
+        total = np.cumprod(space.dimensions)
+        first, second = space.weighted(total[-1] // total)
+        full = np.zeros(total[-1], np.result_type(vector, self.characters))
+        for ranks in batches(space.size, _ENTRIES_AT_ONCE):
+            left, right = space.states(ranks)
+            full[first.take(left) + second.take(right)] = amplitudes.at(ranks)
+        return full
 
 
-def _step(piece: _Piece) -> Callable[[Vector, Vector], None]:
-    """A function that adds the piece's action on a vector to `out`."""
-    left, right = _factors(piece)
-    # Whenever there is a right factor, the left one only picks and scales rows.
-    picked = left.tocoo()
+class Amplitudes(NamedTuple):
+    """ψ(s) on all the states of a space."""
 
-    def step(vector: Vector, out: Vector) -> None:
-        source = vector[piece.source].reshape(left.shape[1], -1)
-        target = out[piece.target].reshape(left.shape[0], -1)
-        if piece.right is None:
-            target += left @ source
-        elif piece.left is None:
-            target += (right @ source.T).T
-        else:
-            target[picked.row] += (right @ source[picked.col].T * picked.data).T
+    orbits: Orbits
+    values: Inexact[np.ndarray, " orbits"]
+    phases: Inexact[np.ndarray, " elements"]
 
-    return step
+    def at(self, ranks: Indices) -> Inexact[np.ndarray, " states"]:
+        orbits, elements = self.orbits.locate(ranks)
+        return self.values.take(orbits) * self.phases.take(elements)
 
 
-def _dense_terms(system: Hamiltonian) -> tuple[np.ndarray, np.ndarray]:
-    """Symmetric couplings [site, s, site′, s′] and fields, in an order that cuts few bonds."""
-    bonds, fields = ladder_form(system)
-    couplings = np.zeros((system.n_sites, 3) * 2, bonds.dtype)
-    couplings[system.pairs[:, 0], :, system.pairs[:, 1]] = bonds
-    couplings = couplings + couplings.transpose(2, 3, 0, 1)
-    graph = sparse.csr_array(couplings.any(axis=(1, 3)))
-    order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-    return couplings[order][:, :, order], fields[order]
+class Matrices:
+    """An operator's entries between orbits, from which that of any character is one pass away."""
+
+    def __init__(self, operator: Operator, orbits: Orbits) -> None:
+        maker, norms = RowMaker(operator, orbits.space), orbits.norms
+        counts, columns, elements, weights = [np.zeros(1, np.int64)], [], [], []
+        for batch in batches(orbits.size, maker.at_once):
+            starts, rows, ranks, values = maker(*orbits.representatives(batch))
+            reached, element = orbits.locate(ranks)
+            if orbits.order > 1:
+                values *= norms.take(batch).take(rows) / norms.take(reached)
+            counts.append(np.diff(starts, append=len(rows)))
+            columns.append(reached.astype(np.int32))
+            elements.append(element.astype(np.min_scalar_type(orbits.order)))
+            weights.append(values)
+        self._bounds = np.cumsum(np.concatenate(counts)).astype(np.int32)
+        self._columns, self._elements = np.concatenate(columns), np.concatenate(elements)
+        del columns
+        self._weights = np.concatenate(weights)
+
+    def matrix(self, sector: Sector) -> sparse.csr_array:
+        """Entries in one place are not added up."""
+        if sector.orbits.order == 1:
+            arrays = self._weights, self._columns, self._bounds
+            return sparse.csr_array(arrays, shape=(sector.size,) * 2)
+        kept, phases = sector.kept, sector.characters.conj()
+        places, lengths = np.cumsum(kept, dtype=np.int32) - 1, np.diff(self._bounds)
+        bounds = np.cumsum(np.append(0, lengths[kept]), dtype=np.int32)
+        values = np.empty(bounds[-1], np.result_type(phases, self._weights))
+        columns, done = np.empty(bounds[-1], np.int32), 0
+        # An entry in the column of an absent orbit becomes a zero in that of its neighbour.
+        places[places < 0] = 0
+        for rows in batches(len(kept), _ENTRIES_AT_ONCE // int(lengths.max())):
+            part: slice | Indices = slice(self._bounds[rows[0]], self._bounds[rows[-1] + 1])
+            if not kept[rows].all():
+                part = self._bounds[rows[0]] + np.flatnonzero(np.repeat(kept[rows], lengths[rows]))
+            reached = self._columns[part].astype(np.intp)
+            target = slice(done, done := done + len(reached))
+            weights = self._weights[part] * kept.take(reached)
+            values[target] = phases.take(self._elements[part]) * weights
+            columns[target] = places.take(reached)
+        return sparse.csr_array((values, columns, bounds), shape=(sector.size,) * 2)

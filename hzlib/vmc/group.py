@@ -9,8 +9,8 @@ from jaxtyping import Float
 
 from hzlib.dmrg.problem import frames, is_real, rotated_alike
 from hzlib.systems.automorphisms import TOLERANCE, Permutations, site_permutations, subgroup
+from hzlib.systems.characters import characters
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.characters import characters
 from hzlib.vmc.momentum import little_group
 from hzlib.vmc.state import Sector
 

@@ -3,13 +3,13 @@ import dataclasses
 import numpy as np
 import pytest
 
-from hzlib.ed import sectors
+from hzlib.ed import symmetry
 from hzlib.ed.exact import exact_reference, lowest_energies
 from hzlib.errors import HzlibError
 from hzlib.systems.families import FAMILIES, draw_system
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems
-from tests.dense import SHARED, dense_matrix, needs_shared, random_system
+from tests.dense import SHARED, dense_matrix, needs_shared, random_any_system, random_system
 
 
 @needs_shared
@@ -30,7 +30,7 @@ def test_levels_and_their_multiplicities_are_those_of_the_dense_matrix(family):
 
 @pytest.mark.parametrize("n_sites", [1, 2, 5, 9])
 def test_complex_systems_agree_with_the_dense_matrix_without_being_assembled(n_sites, monkeypatch):
-    monkeypatch.setattr(sectors, "_ASSEMBLED_ENTRIES", 0)
+    monkeypatch.setattr(symmetry, "_ASSEMBLED_ENTRIES", 0)
     system = random_system(n_sites, np.random.default_rng(n_sites))
     expected = np.linalg.eigvalsh(dense_matrix(system))[:2]
     np.testing.assert_allclose(lowest_energies(system, 2), expected, atol=1e-9)
@@ -75,3 +75,35 @@ def test_too_large_a_system_is_refused_and_has_no_reference():
     assert exact_reference(system) is None
     with pytest.raises(HzlibError, match="36 spins are too many.*hzlib solve"):
         lowest_energies(system)
+
+
+@needs_shared
+def test_higher_spins_and_longer_terms_give_their_reference_energies():
+    systems = load_systems([SHARED / "systems" / "any_spin.jsonl"])
+    small = [one for one in systems if one.n_sites < 20 and one.tag != "mixed_anisotropic"]
+    assert len(small) == 9
+    for system in small:
+        assert lowest_energies(system)[0] == pytest.approx(system.reference.energy, rel=1e-10)
+
+
+@pytest.mark.parametrize("assembled", [0, 1e9])
+@pytest.mark.parametrize("sz", [None, 0.5])
+def test_mixed_spins_with_every_term_agree_with_the_dense_matrix(assembled, sz, monkeypatch):
+    monkeypatch.setattr(symmetry, "_ASSEMBLED_ENTRIES", assembled)
+    monkeypatch.setattr("hzlib.ed.blocks._MOST_DENSE", 0)
+    monkeypatch.setattr("hzlib.ed.blocks._ALWAYS_DENSE", 0)
+    system = random_any_system([1, 0.5, 1.5, 0.5, 2], np.random.default_rng(0))
+    kept = np.ones(240, bool)
+    if sz is not None:
+        exchange = system.exchange[:, :1, :1] * np.eye(3)
+        scalars = [term for term in system.terms if term.name in ("chirality", "dot_dot")]
+        parts = {"exchange": exchange, "field": system.field * [0, 0, 1], "single_ion": 0.3}
+        system = dataclasses.replace(system, **parts, terms=scalars, sz=sz)
+        kept = 5.5 - np.indices([3, 2, 4, 2, 5]).sum(axis=0).ravel() == sz
+    expected = np.linalg.eigvalsh(dense_matrix(system)[kept][:, kept])[:3]
+    np.testing.assert_allclose(lowest_energies(system, 3), expected, atol=1e-11)
+
+
+def test_parts_are_diagonalised_one_by_one():
+    dimers = Hamiltonian(100, np.arange(100).reshape(-1, 2), [np.eye(3)] * 50, np.zeros((100, 3)))
+    assert lowest_energies(dimers, 3) == pytest.approx([-37.5, -36.5, -36.5])

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 import hzlib
 from hzlib.errors import HzlibError
 from hzlib.systems.automorphisms import site_permutations
+from hzlib.systems.characters import characters
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.characters import characters
 from hzlib.vmc.group import symmetries_of
 from tests.vmc.cases import images_of, matrix_of, ring
 
