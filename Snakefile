@@ -1,26 +1,29 @@
 """From Hamiltonians to a trained model and a report. The manual is docs/campaigns.md."""
 
-from pathlib import Path
-
 from snakemake.utils import min_version
 
-from hzlib.campaign.driver import Driver
+from hzlib.campaign.launch import Launch
 
 min_version("9.27")
 
 # The settings are config/config.yaml, beside this file, with those of `config` on top.
-driver = Driver(workflow, config, Path(str(workflow.current_basedir)))
-files = driver.files
+campaign = Launch(workflow, config, workflow.current_basedir)
+plan = campaign.plan
+OUT = plan.files.outdir
+HZLIB = campaign.command
 
 
 wildcard_constraints:
-    part=r"\d+",
+    shard=r"\d+",
+    batch=r"\d+",
 
 
 rule all:
     default_target: True
     input:
-        driver.up_to("report"),
+        OUT / "report/summary.csv",
+        OUT / "report/results.h5",
+        OUT / "report/index.html",
 
 
 include: "workflow/rules/systems.smk"
@@ -28,19 +31,31 @@ include: "workflow/rules/training.smk"
 include: "workflow/rules/solving.smk"
 
 
-# What a target comes to when the campaign skips its stage.
+# Any stage can be named on the command line, even one with wildcards or one that is skipped.
+campaign.name_stages(
+    load_systems=rules.load_systems.output,
+    pool_shard=expand(rules.pool_shard.output, shard=plan.parts("pool_shard")),
+    pool=rules.pool.output if plan.trains else [],
+    burn_in=expand(rules.burn_in.output, batch=plan.parts("burn_in")),
+    train=[OUT / "train/model.eqx"],
+    finetune=expand(rules.finetune.output, batch=plan.parts("finetune")),
+    evaluate=expand(rules.evaluate.output, batch=plan.parts("evaluate")),
+)
+
+
+# What a skipped stage comes to.
 rule nothing:
     input:
         [],
 
 
 onstart:
-    driver.start()
+    campaign.start()
 
 
 onsuccess:
-    driver.succeeded()
+    campaign.succeeded()
 
 
 onerror:
-    driver.failed()
+    campaign.failed()

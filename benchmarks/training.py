@@ -17,7 +17,7 @@ import jax
 import pandas as pd
 import psutil
 
-from hzlib.campaign.train import train
+from hzlib.campaign.jobs.train import train
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
 from hzlib.devices import configure

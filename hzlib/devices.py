@@ -155,7 +155,9 @@ def given_a_gpu() -> bool:
     # A Slurm job inherits CUDA_VISIBLE_DEVICES from the shell that submitted it.
     in_slurm = "SLURM_JOB_ID" in os.environ
     names = ["SLURM_STEP_GPUS", "SLURM_JOB_GPUS", *([] if in_slurm else ["CUDA_VISIBLE_DEVICES"])]
-    return any(os.environ.get(name, "") not in ("", "-1", "NoDevFiles") for name in names)
+    return _number("SLURM_GPUS_ON_NODE") > 0 or any(
+        os.environ.get(name, "") not in ("", "-1", "NoDevFiles") for name in names
+    )
 
 
 def has_gpu() -> bool:

@@ -43,6 +43,9 @@ def start_logging(*paths: Path | None) -> None:
     logger.setLevel(logging.INFO if os.environ.get("SLURM_PROCID", "0") == "0" else logging.WARNING)
     logger.propagate = False
     logger.addHandler(ErrorStreamHandler())
+    logging.raiseExceptions = (
+        False  # a line that a full disk cannot take is no cause for a traceback
+    )
     for path in filter(None, paths):
         path.parent.mkdir(parents=True, exist_ok=True)
         to_file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")

@@ -22,9 +22,8 @@ from hzlib.network.overlap import overlap
 from hzlib.network.state import Tree, isometric
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.following import with_columns
-from hzlib.store.atomic import written_aside
 from hzlib.store.states import AnyState, load_state, save_state
-from hzlib.systems.formats.native import from_native, to_native
+from hzlib.systems.formats.native import from_native
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc import results as projection_results
 from hzlib.vmc.state import ProjectedState
@@ -119,15 +118,7 @@ class State:
 
     def save(self, path: PathLike) -> None:
         """Write the state and its Hamiltonian to one HDF5 file, which `hzlib.load` reads."""
-        path = path_of("path", path)
-        try:
-            with written_aside(path) as aside:
-                save_state(aside, self._refined)
-                with h5py.File(aside, "r+") as file:
-                    file["system"] = json.dumps(to_native(self.system))
-                    file["columns"] = json.dumps(self._columns)
-        except (OSError, ValueError) as error:
-            raise HzlibError(f"{path}: cannot write there ({error}). Choose another.") from None
+        save_state(path_of("path", path), self._refined, self.system, self._columns)
 
     def __repr__(self) -> str:
         bond = self._refined.bond_dimension

@@ -1,16 +1,20 @@
-"""What every rule calls: `python -m hzlib.campaign OUTDIR RULE [PART] --cores N --log FILE`."""
+"""What every rule calls: `python -m hzlib.campaign OUTDIR RULE NAME=PATH...`."""
 
 import argparse
+import contextlib
 import logging
 import os
 import signal
 import socket
+from importlib import import_module
 from pathlib import Path
 
 from hzlib import devices
 from hzlib.campaign.files import Files, job_name
-from hzlib.campaign.plan import CODE, Plan, load_plan
-from hzlib.campaign.slurm import GPU_RULES
+from hzlib.campaign.jobs import Job
+from hzlib.campaign.plan import Plan, load_plan
+from hzlib.campaign.resources import GPU_RULES
+from hzlib.campaign.slurm import MEMORY_VARIABLE
 from hzlib.errors import HzlibError
 from hzlib.progress import start_logging
 from hzlib.store.atomic import written_aside
@@ -22,24 +26,22 @@ log = logging.getLogger("hzlib")
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m hzlib.campaign")
     parser.add_argument("outdir", type=Path)
-    parser.add_argument("rule", choices=list(CODE))
-    parser.add_argument("part", nargs="?", default="", help="the shard or batch")
-    parser.add_argument("--cores", type=int, default=devices.available_cores())
+    parser.add_argument("rule")
+    parser.add_argument("paths", nargs="*", metavar="NAME=PATH", help="inputs and outputs")
+    parser.add_argument("--part", default="", help="the shard or batch")
+    parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--task", action="store_true", help="be one node of a training job")
     arguments = parser.parse_args()
-    files = Files(arguments.outdir)
-    # Snakemake deletes a rule's log before each attempt, and a training may take many.
-    start_logging(arguments.log, files.history if arguments.rule == "train" else None)
+    files, name = Files(arguments.outdir), job_name(arguments.rule, arguments.part)
     # Ctrl-C is then a request to save and stop, like the scheduler's.
     signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
-        if arguments.task:
-            _run(arguments)
-            return
+        # Snakemake deletes a rule's log before each attempt, and a training may take many.
+        start_logging(arguments.log, files.history if arguments.rule == "train" else None)
         # A job can outlive the Snakemake that started it, and meet its own successor.
-        with exclusive(files.job(arguments.rule, arguments.part)):
-            _run(arguments)
+        with contextlib.nullcontext() if arguments.task else exclusive(files.job(name)):
+            _run(arguments, name)
     except HzlibError as error:
         log.error("%s", error)
         raise SystemExit(2) from None
@@ -51,40 +53,26 @@ def main() -> None:
         raise SystemExit(1) from None
 
 
-def _run(arguments: argparse.Namespace) -> None:
-    plan, rule, part = load_plan(arguments.outdir), arguments.rule, arguments.part
-    cores = min(arguments.cores, devices.available_cores())
-    devices.configure(cores=cores)
+def _run(arguments: argparse.Namespace, name: str) -> None:
+    plan, cores = load_plan(arguments.outdir), min(arguments.cores, devices.available_cores())
     given = f"cores: {cores}"
-    if memory := os.environ.get("HZLIB_JOB_MEMORY_MB"):
+    if memory := os.environ.get(MEMORY_VARIABLE):
         os.environ["SLURM_MEM_PER_NODE"] = memory  # refinement chooses its largest χ by it
         given += f", memory: {memory} MB"
-    log.info("%s: starting on %s, %s", job_name(rule, part), socket.gethostname(), given)
-    if rule in GPU_RULES:
-        _check_gpu(plan, job_name(rule, part))
-    if rule != "train":
-        # Several of these jobs may share a workstation's one GPU.
-        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    from hzlib.campaign import jobs
-
-    job = jobs.Job(plan, part, cores, arguments.log)
-    if arguments.task:
-        jobs.train_task(job)
-        return
-    stamp = plan.stamp(rule, part)
-    for earlier in stamp.parent.glob("*.done"):
-        earlier.unlink()
-    jobs.JOBS[rule](job)
-    stamp.touch()
+    log.info("%s: starting on %s, %s", name, socket.gethostname(), given)
+    devices.configure(cores=cores, gpu=arguments.rule in GPU_RULES and _may_use_a_gpu(plan, name))
+    paths = {key: Path(path) for key, _, path in (pair.partition("=") for pair in arguments.paths)}
+    job = Job(plan, arguments.part, cores, arguments.log, arguments.task)
+    import_module(f"hzlib.campaign.jobs.{arguments.rule}").run(job, **paths)
 
 
-def _check_gpu(plan: Plan, job: str) -> None:
+def _may_use_a_gpu(plan: Plan, job: str) -> bool:
     if not devices.given_a_gpu():
-        return
+        return True
     problem = devices.gpu_problem()
     if problem is None:
         devices.insist_on_gpu()
-        return
+        return True
     message = f"{job} was given a GPU on {socket.gethostname()} and cannot use it: {problem}."
     if plan.campaign.cluster.unusable_gpu == "stop":
         raise HzlibError(f"{message} For a CPU-only cluster, set `cluster.gpus: 0`.")
@@ -92,8 +80,8 @@ def _check_gpu(plan: Plan, job: str) -> None:
     log.warning("WARNING: %s", message)
     with written_aside(plan.files.notices / f"{job}.txt") as aside:
         aside.write_text(message, encoding="utf-8")
-    if devices.installation_problem() is None:
-        os.environ["JAX_PLATFORMS"] = "cpu"
+    # An installation without GPU support is left as it is, so that other nodes name that cause too.
+    return devices.installation_problem() is not None
 
 
 if __name__ == "__main__":

@@ -1,204 +1,102 @@
-"""finetune and evaluate over a batch of systems.
-
-Each system's outcome is kept under a digest of all that it depends on. So a batch that runs again,
-or that is dealt other systems, works only on those that are new, changed or failed.
-"""
+"""A job's work on a batch of systems, each of which has a file of its own."""
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hzlib.campaign.plan import Plan
-from hzlib.config.campaign import Campaign
-from hzlib.progress import heartbeat, with_bar
-from hzlib.solver import following
-from hzlib.store.digests import digest, file_digest
-from hzlib.store.models import load_model
+from hzlib.campaign.files import Files
+from hzlib.campaign.jobs import Job
+from hzlib.campaign.plan import Plan, load_plan
+from hzlib.progress import heartbeat, start_logging, with_bar
+from hzlib.solver.following import lines
+from hzlib.store.digests import file_digest
 from hzlib.store.records import read_record, write_record
-from hzlib.store.refinements import Lineages, SavedStates
-from hzlib.store.results import Result, failure, load_results, save_results
-from hzlib.store.states import load_state, save_state
-from hzlib.store.systems import read_systems, record_of
+from hzlib.store.systems import read_systems
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.workers import Failure
+from hzlib.workers import Failure, in_workers
 
-VERSION = 1
-KNOWN_AFTER_FINETUNE = ("energy", "model_energy", "bond_dimension", "seconds")
+_VERSION = 1
 log = logging.getLogger(__name__)
 
 Entry = dict[str, Any]  # row, tag, either file and digest or error, and in evaluate, state
-Spread = Callable[..., Iterator[tuple[int, Any]]]  # `in_workers`, given its workers and cores
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """One system's work: what a worker process needs, and where the outcome goes."""
+    """One system's work. `make(system, output)` is called in a worker, so it must be picklable."""
 
     row: int
     system: Hamiltonian
-    campaign: Campaign
-    source: Path  # the model, or the refined state
     output: Path
-    checkpoints: SavedStates | None = None
-    neighbour: tuple[Hamiltonian, Path] | None = None  # with `finetune.along`; its state's file
+    make: Callable[[Hamiltonian, Path], None]
+    after: Path | None = None  # another task's output, which this one waits for
 
 
-def finetune_batch(plan: Plan, part: str, spread: Spread) -> None:
-    files, campaign = plan.files, plan.campaign
-    systems = read_systems(files.systems)
-    model = file_digest(files.model)
-    lineages = Lineages(files.stages, model, campaign.seed, campaign.finetune)
-    tasks = []
-    for line in _dealt(systems, campaign, int(part)):
-        neighbour, order = None, following.solving_order(systems, line)
-        for row in order:
-            system = systems[row]
-            saved = lineages(system, systems[order[0]])
-            output = files.states / f"{digest(saved.lineage, campaign.finetune, saved.code)}.h5"
-            tasks.append(Task(row, system, campaign, files.model, output, saved, neighbour))
-            neighbour = system, output
-    if campaign.finetune.max_sweeps == 0:
-        _emit_in_batches(tasks, spread)
-    _write_batch(files.batch("finetune", part), _work("finetune", _finetune, tasks, spread))
+def largest_first(systems: Sequence[Hamiltonian], along: str | None) -> list[list[int]]:
+    """The lines of rows. Dealt out in this order, they make the batches end together."""
+    return sorted(lines(systems, along), key=lambda line: -len(line) * systems[line[0]].n_sites)
 
 
-def evaluate_batch(plan: Plan, part: str, spread: Spread) -> None:
-    files = plan.files
-    systems = read_systems(files.systems)
-    refined = read_batch(files.batch("finetune", part))
-    solved = {entry["row"]: entry for entry in refined if "error" not in entry}
-    below = following.neighbours(following.lines(systems, plan.campaign.finetune.along))
-    tasks = []
-    for row, entry in solved.items():
-        system, neighbour = systems[row], None
-        sources = [entry["digest"], record_of(system)]
-        if other := solved.get(below.get(row)):
-            neighbour = systems[other["row"]], files.states / other["file"]
-            sources += [other["digest"], record_of(neighbour[0])]
-        key = digest(*sources, plan.keys["evaluate"], plan.code["evaluate"])
-        paths = files.states / entry["file"], files.results / f"{key}.h5"
-        tasks.append(Task(row, system, plan.campaign, *paths, neighbour=neighbour))
-    failed = [entry for entry in refined if "error" in entry]
-    measured = _work("evaluate", _evaluate, tasks, spread)
-    for entry, task in zip(measured, tasks, strict=True):
-        entry["state"] = task.source.name
-    _write_batch(files.batch("evaluate", part), failed + measured)
-
-
-def collected_results(plan: Plan) -> Iterator[Result]:
-    """Every system's result, in the order of the input."""
-    files = plan.files
-    systems = read_systems(files.systems)
-    batches = [read_batch(files.batch("evaluate", part)) for part in plan.parts("evaluate")]
-    entries = {entry["row"]: entry for batch in batches for entry in batch}
-    for row, system in enumerate(systems):
-        entry = entries[row]
-        if "error" not in entry:
-            yield from load_results(files.results / entry["file"])
-            continue
-        result = failure(system, entry["error"])
-        if "state" in entry:  # only the measurement failed
-            state = load_state(files.states / entry["state"])
-            result.row.update({name: getattr(state, name) for name in KNOWN_AFTER_FINETUNE})
-        yield result
-
-
-def read_batch(path: Path) -> list[Entry]:
-    return read_record(path, "batch", VERSION)["systems"]
-
-
-def _write_batch(path: Path, entries: list[Entry]) -> None:
-    write_record(path, "batch", VERSION, {"systems": entries})
-
-
-def _dealt(systems: Sequence[Hamiltonian], campaign: Campaign, batch: int) -> list[list[int]]:
-    """This batch's lines of rows. The largest go first, so that the batches end together."""
-    lines = following.lines(systems, campaign.finetune.along)
-    lines.sort(key=lambda line: -len(line) * systems[line[0]].n_sites)
-    return lines[batch :: campaign.batches]
-
-
-def _work(
-    rule: str, function: Callable[[Task], None], tasks: list[Task], spread: Spread
-) -> list[Entry]:
+def work(job: Job, rule: str, tasks: Sequence[Task]) -> list[Entry]:
+    """Do the tasks whose output is not there yet, on all the job's cores."""
     pending = [task for task in tasks if not task.output.exists()]
     log.info("%s: %d systems to do, %d done before", rule, len(pending), len(tasks) - len(pending))
+    writers = {task.output: index for index, task in reversed(list(enumerate(pending)))}
+    after = {k: writers[task.after] for k, task in enumerate(pending) if task.after in writers}
     errors = {}
-    writers = {task.output: index for index, task in enumerate(pending)}
-    after = {
-        index: writers[task.neighbour[1]]
-        for index, task in enumerate(pending)
-        if task.neighbour and task.neighbour[1] in writers
-    }
-    outcomes = with_bar(spread(function, pending, after=after), rule, len(pending))
+    outcomes = spread(job, rule, partial(_made, rule), pending, after)
     for count, (index, outcome) in enumerate(outcomes, 1):
         task = pending[index]
         if isinstance(outcome, Failure):
-            errors[task.row] = f"{rule} failed: {outcome.reason}"
-            log.warning("%s: %s", task.system.tag, errors[task.row])
+            errors[task.row] = {"error": f"{rule} failed: {outcome.reason}"}
+            log.warning("%s: %s", task.system.tag, errors[task.row]["error"])
         else:
             log.info("%s: %s is done (%d of %d)", rule, task.system.tag, count, len(pending))
     return [
         {"row": task.row, "tag": task.system.tag}
-        | (
-            {"error": errors[task.row]}
-            if task.row in errors
-            else {"file": task.output.name, "digest": file_digest(task.output)}
-        )
+        | (errors.get(task.row) or {"file": task.output.name, "digest": file_digest(task.output)})
         for task in tasks
     ]
 
 
-def _emit_in_batches(tasks: list[Task], spread: Spread) -> None:
-    """A batch that fails is left to `_work`, which tries its systems one by one and says why."""
-    from hzlib.model.emit import batches
-
-    pending = list({task.output: task for task in tasks if not task.output.exists()}.values())
-    groups = [[pending[row] for row in rows] for rows in batches([task.system for task in pending])]
-    for _ in with_bar(spread(_emit, groups), "zero-shot", len(groups)):
-        pass
-
-
-def _emit(tasks: list[Task]) -> None:
-    from hzlib.solver.zero_shot import zero_shot
-
-    states = zero_shot(
-        [task.system for task in tasks], tasks[0].campaign.finetune, load_model(tasks[0].source)
-    )
-    for task, state in zip(tasks, states, strict=True):
-        save_state(task.output, state)
+def spread(
+    job: Job,
+    name: str,
+    function: Callable[[Any], None],
+    items: Sequence[Any],
+    after: Mapping[int, int] | None = None,
+) -> Iterator[tuple[int, Any]]:
+    prepare = partial(start_logging, job.log)
+    outcomes = in_workers(function, items, cores=job.cores, prepare=prepare, after=after)
+    return with_bar(outcomes, name, len(items))
 
 
-def _finetune(task: Task) -> None:
-    from hzlib.solver.finetune import finetune
-
-    settings, seed = task.campaign.finetune, task.campaign.seed
-    # After a point that failed, the next starts afresh.
-    begun = task.neighbour[1] if task.neighbour and task.neighbour[1].exists() else None
-    start = load_state(begun).tree if begun else None
-    with heartbeat(f"finetune: {task.system.tag}"):
-        state = finetune(
-            task.system,
-            settings,
-            seed=seed,
-            model=load_model(task.source),
-            checkpoints=task.checkpoints,
-            start=start,
-        )
-    save_state(task.output, state)
+def _made(rule: str, task: Task) -> None:
+    with heartbeat(f"{rule}: {task.system.tag}"):
+        task.make(task.system, task.output)
 
 
-def _evaluate(task: Task) -> None:
-    from hzlib.solver.evaluate import evaluate
+def read_batch(path: Path) -> list[Entry]:
+    return read_record(path, "batch", _VERSION)["systems"]
 
-    settings, seed = task.campaign.evaluate, task.campaign.seed
-    state = load_state(task.source)
-    with heartbeat(f"evaluate: {task.system.tag}"):
-        result = evaluate(task.system, state, settings, seed=seed)
-    if task.neighbour and (along := task.campaign.finetune.along):
-        before = task.neighbour[0], load_state(task.neighbour[1]).tree
-        columns = following.fidelity_columns(along, before, (task.system, state.tree))
-        result = following.with_columns(result, columns)
-    save_results(task.output, [result])
+
+def write_batch(path: Path, entries: list[Entry]) -> None:
+    write_record(path, "batch", _VERSION, {"systems": entries})
+
+
+def read_batches(files: Files, plan: Plan, rule: str) -> dict[int, Entry]:
+    """The entries of all the jobs of a rule, by their row."""
+    paths = (files.batch(rule, part) for part in plan.parts(rule))
+    return {entry["row"]: entry for path in paths for entry in read_batch(path)}
+
+
+def refined_states(outdir: Path) -> list[tuple[Hamiltonian, Path]]:
+    """Each system of a campaign that has a state, and that state's file, in the summary's order."""
+    plan, files = load_plan(outdir), Files(outdir)
+    systems, entries = read_systems(files.systems), read_batches(files, plan, "finetune")
+    solved = sorted((row, entry["file"]) for row, entry in entries.items() if "file" in entry)
+    sz = plan.campaign.finetune.sz
+    return [(systems[row].in_sector(sz), files.states / name) for row, name in solved]

@@ -1,8 +1,10 @@
-"""What each rule depends on: its own part of the settings, its input files and its code."""
+"""The settings of a campaign, with the digests under which its work is kept."""
 
 import contextlib
+import json
 import os
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +13,15 @@ from hzlib.config.base import Section
 from hzlib.config.campaign import Campaign
 from hzlib.config.systems import SystemEntry
 from hzlib.errors import HzlibError
-from hzlib.store.digests import PACKAGE, code_digest, digest, file_digest
+from hzlib.store.code import PACKAGE
+from hzlib.store.digests import digest, file_digest, plain
 from hzlib.store.manifest import Generator, shard_sizes
 from hzlib.store.records import read_record, write_record
 from hzlib.systems.entries import matching_files, split_file_entry
 
 VERSION = 1
-NAMED_MODELS = ("random", "pretrained")
-# The modules that do each rule's work.
-CODE = {
-    "load_systems": ("hzlib.systems.load", "hzlib.store.systems"),
-    "pool_shard": ("hzlib.store.pool",),
-    "pool": ("hzlib.store.pool", "hzlib.systems.load"),
-    "burn_in": ("hzlib.campaign.burn_in",),
-    "train": ("hzlib.campaign.train",),
-    "initial_model": ("hzlib.campaign.train",),
-    "finetune": ("hzlib.solver.finetune", "hzlib.solver.following"),
-    "evaluate": ("hzlib.solver.evaluate", "hzlib.solver.following"),
-    "report": ("hzlib.report.write",),
-}
+# Format 1 keyed its training runs on these weights by their name.
+_NAMED_WEIGHTS = {"485a507ed06a3fc8": "pretrained"}
 TRAINING_RULES = ("pool_shard", "pool", "burn_in", "train")
 
 
@@ -38,9 +30,9 @@ class Plan(Section):
 
     campaign: Campaign
     generator: Generator  # the pool's; with `pool.force`, that of the pool already there
-    keys: dict[str, str]  # for each rule, a digest of the settings and input files that it uses
+    keys: dict[str, str]  # digests of the settings and input files that shape each stage
     trajectory: str  # a digest of all that shapes the training but its length
-    code: dict[str, str] = {}  # for each rule, a digest of the code that it runs
+    code: dict[str, str] = {}  # for each rule of the training, a digest of its code
     nodes: int = 1  # that train together; 1 unless the jobs go to Slurm
 
     @property
@@ -52,32 +44,37 @@ class Plan(Section):
         return shard_sizes(self.campaign.pool.stored, self.generator.shard_size)
 
     @property
-    def burns_in(self) -> bool:
-        """Whether the training starts from walkers that this campaign prepares."""
-        return self.campaign.train.estimator == "vmc" and not self.campaign.train.reuse_mcmc
+    def trains(self) -> bool:
+        return self.campaign.train.steps > 0
 
     def parts(self, rule: str) -> list[str]:
         """One name for each job of a rule."""
+        campaign, count = self.campaign, self.campaign.batches
+        if rule in TRAINING_RULES and not self.trains:
+            return []
         if rule == "pool_shard":
             return list(self.shards)
-        if rule not in ("burn_in", "finetune", "evaluate"):
+        if rule in ("load_systems", "pool", "train", "report"):
             return [""]
-        count = self.campaign.batches
         if rule == "burn_in":
-            count = min(count, len(self.shards) + bool(self.campaign.pool.include))
+            needed = campaign.train.estimator == "vmc" and not campaign.train.reuse_mcmc
+            count = needed * min(count, len(self.shards) + bool(campaign.pool.include))
         return [str(batch) for batch in range(count)]
 
-    def key(self, rule: str, part: str) -> str:
-        """A digest of the settings that decide what one job writes."""
-        jobs = self.shards.get(part) if rule == "pool_shard" else len(self.parts(rule))
-        return digest(self.keys[rule], jobs)
+    def settings(self, *keys: str) -> dict[str, Any]:
+        """These keys of the config, such as `train.steps`. A section lists only what is changed."""
+        values = {key: reduce(getattr, key.split("."), self.campaign) for key in keys}
+        return json.loads(json.dumps(values, default=plain))
 
-    def stamp(self, rule: str, part: str = "") -> Path:
-        """Exists only while the job's outputs are those of the present settings.
+    def training_code(self) -> dict[str, str]:
+        """The code digests with which this training run began, if it has begun."""
+        path = self.files.training_code(self.trajectory)
+        return read_record(path, "training code", VERSION) if path.exists() else {}
 
-        Snakemake's own record of that is in the working directory, which may be another next time.
-        """
-        return self.files.job(rule, part) / f"{self.key(rule, part)}.done"
+    def note_training_code(self) -> None:
+        if not self.training_code():
+            path = self.files.training_code(self.trajectory)
+            write_record(path, "training code", VERSION, self.code)
 
     def save(self) -> None:
         write_record(self.files.plan, "campaign", VERSION, self.model_dump(mode="json"))
@@ -87,12 +84,15 @@ def load_plan(outdir: Path) -> Plan:
     return Plan.model_validate(read_record(Files(outdir).plan, "campaign", VERSION))
 
 
-def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
+def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool = True) -> Plan:
     """Work out the keys. A relative path that leads nowhere is also tried from `folders`.
 
     Files count by their name and content, so that touching or moving one reruns nothing.
+    Without `training`, the campaign trains only if that very run has begun before.
     """
     files = Files(Path(os.path.normpath(Path(campaign.outdir).expanduser())))
+    if str(files.outdir).startswith("-"):  # a job would take its paths for options
+        files = Files(files.outdir.absolute())
     for path in files.outdir, *files.outdir.parents:
         if path.is_file():
             raise HzlibError(f"`outdir`: {path} is a file. Name a folder, new or existing.")
@@ -123,16 +123,15 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
         exclude={"init", "steps", "checkpoint_every", "devices"}, exclude_defaults=True
     )
     trajectory = digest(whole_pool, burn_in, course)
+    if not (training or files.training_state(trajectory).exists()):
+        train = train.model_copy(update={"steps": 0})
     keys = {
         "load_systems": digest(sources, options),
         "pool_shard": digest(generator),
         "pool": whole_pool,
         "burn_in": burn_in,
         "train": digest(trajectory, train.steps),
-        "initial_model": start,
-        "finetune": digest(campaign.seed, campaign.finetune),
-        "evaluate": digest(campaign.seed, campaign.evaluate),
-        "report": digest(),
+        "weights": weights,
     }
     located = {
         "outdir": str(files.outdir),
@@ -142,30 +141,6 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = ()) -> Plan:
     }
     campaign = campaign.model_copy(update=located)
     return Plan(campaign=campaign, generator=generator, keys=keys, trajectory=trajectory)
-
-
-def present_code() -> dict[str, str]:
-    """For each rule, a digest of the code that it would run now."""
-    # These hand settings and processes to a stage, and import every stage's.
-    glue = ("hzlib.config.campaign", "hzlib.devices", "hzlib.workers")
-    code = {
-        rule: digest([code_digest(module, without=glue) for module in modules])
-        for rule, modules in CODE.items()
-    }
-    assets = sorted(path for path in (PACKAGE / "report").rglob("*.*") if ".py" not in path.suffix)
-    return code | {"report": digest(code["report"], list(map(file_digest, assets)))}
-
-
-def code_of_training_run(plan: Plan) -> dict[str, str]:
-    """The code digests with which this training run began, if it has begun."""
-    path = plan.files.training_code(plan.trajectory)
-    return read_record(path, "training code", VERSION) if path.exists() else {}
-
-
-def note_code_of_training_run(plan: Plan) -> None:
-    if not code_of_training_run(plan):
-        code = {rule: plan.code[rule] for rule in TRAINING_RULES}
-        write_record(plan.files.training_code(plan.trajectory), "training code", VERSION, code)
 
 
 def _located(
@@ -201,10 +176,13 @@ def _locate(pattern: str, folders: Sequence[Path]) -> tuple[str, list[Path]]:
 
 def _starting_weights(init: str, files: Files, folders: Sequence[Path]) -> tuple[str, str]:
     """`train.init` with a path that leads to its file, and what identifies the weights."""
-    if init in NAMED_MODELS:
+    if init == "random":
         return init, init
+    if init == "pretrained":
+        content = file_digest(PACKAGE / "model" / "pretrained.eqx")
+        return init, _NAMED_WEIGHTS.get(content, content)
     path = _found("train.init", init, folders)
-    if files.model.resolve().is_relative_to(path.resolve()):
+    if (files.outdir / "train" / "model.eqx").resolve().is_relative_to(path.resolve()):
         raise HzlibError(
             f"`train.init`: {init} is this campaign's own output, which training would replace. "
             "Raise `train.steps` to train it further, or choose another `outdir`."

@@ -1,68 +1,101 @@
-"""What each rule asks of Slurm, and the calls to Slurm's own commands."""
+"""The calls to Slurm's own commands, and what its plugin leaves undone."""
 
 import math
 import os
 import re
+import shlex
 import signal
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, get_args
+from pathlib import Path
 
-from hzlib.config.cluster import ClusterSettings, GpuRule, JobSize
+from hzlib.errors import HzlibError
+from hzlib.store.digests import digest
 
-GPU_RULES: tuple[str, ...] = get_args(GpuRule)
-GROWTH = 1.5  # of memory and time, with each retry
-
-
-def job_size(cluster: ClusterSettings, rule: str) -> JobSize:
-    return getattr(cluster, rule) if rule in GPU_RULES else cluster.other
+# Carries SLURM_MEM_PER_NODE past srun, which would take that as a request for the step.
+MEMORY_VARIABLE = "HZLIB_JOB_MEMORY_MB"
+Tell = Callable[[str], None]
 
 
-def gpu_count(cluster: ClusterSettings, rule: str) -> int:
-    """The GPUs that a job asks for on each of its nodes."""
-    if rule not in GPU_RULES or rule in cluster.cpu_only:
-        return 0
-    return cluster.gpus if rule == "train" else min(cluster.gpus, 1)
+def handed_on() -> tuple[str, ...]:
+    """The variables of Slurm's that a job's command needs."""
+    os.environ.setdefault(MEMORY_VARIABLE, os.environ.get("SLURM_MEM_PER_NODE", ""))
+    return "SLURM_CONF", "SLURM_JOB_GPUS"
 
 
-def resources(cluster: ClusterSettings, rule: str) -> dict[str, Any]:
-    """The resources of a rule, in the words of Snakemake's Slurm plugin."""
-    size = job_size(cluster, rule)
-    gpus = gpu_count(cluster, rule)
-    partition = (cluster.gpu_partition if gpus else None) or cluster.partition
-    asked: dict[str, Any] = {
-        "cpus_per_task": size.cpus,
-        "mem_mb": _growing(size.memory_mb, lambda: cluster.max_memory_mb or _limits(partition)[0]),
-        "runtime": _growing(size.minutes, lambda: cluster.max_minutes or _limits(partition)[1]),
-        "slurm_account": cluster.account,
-        "slurm_partition": partition,
-    }
-    if gpus:
-        # One task a node, however many GPUs it has.
-        gres = ":".join(filter(None, ["gpu", cluster.gpu_model, str(gpus)]))
-        asked |= {"gres": gres, "tasks_per_gpu": 0}
-    if rule == "train" and cluster.nodes > 1:
-        # With `mpi`, the plugin leaves it to the job to call srun.
-        asked |= {"mpi": "srun", "nodes": cluster.nodes, "tasks": cluster.nodes}
-    return {name: value for name, value in asked.items() if value is not None}
+def make_quotable(paths: Iterable[object]) -> None:
+    """Snakemake quotes a path by Python's rules, and a shell reads it by its own."""
+    for path in map(str, paths):
+        if "\\" in repr(path) or ("'" in path and set(path) & set("$`")):
+            raise HzlibError(
+                f"Snakemake cannot hand the path {path} to a Slurm job. Choose one without "
+                'backslashes, and without an apostrophe if it holds ", $ or `.'
+            )
+    if shlex.quote(sys.executable) != sys.executable:  # this one it does not quote at all
+        folder, sys.executable = os.path.split(sys.executable)
+        os.environ["PATH"] = os.pathsep.join([folder, os.environ.get("PATH", os.defpath)])
 
 
-def _growing(first: int, limit: Callable[[], float]) -> Callable[[Any, int], int]:
-    def amount(wildcards: Any, attempt: int) -> int:
-        if attempt == 1:
-            return first
-        # Slurm would refuse a job past its limits, or keep it waiting for ever.
-        return int(max(first, min(math.ceil(first * GROWTH ** (attempt - 1)), limit())))
+def job_prefix(outdir: Path) -> str:
+    """What the names of all the Slurm jobs that write to `outdir` start with."""
+    return f"hzlib-{digest(outdir.resolve())}"
 
-    return amount
+
+def stop_leftovers(outdir: Path, tell: Tell) -> None:
+    """Call it with the lock on `outdir`, which shows that no living Snakemake has jobs there."""
+    listing = _ask("squeue", "--noheader", f"--user={os.getuid()}", "--format=%i %j")
+    if left := re.findall(rf"^(\S+) {job_prefix(outdir)}", listing or "", re.MULTILINE):
+        # They would delete and write the very files that the new jobs are about to.
+        tell(
+            f"Slurm jobs {', '.join(left)} are left from a Snakemake that was killed. They are "
+            "told to save and stop, and new jobs go on from there."
+        )
+        _ask("scancel", *left)
+        while _is_queued(left):
+            time.sleep(1)
+
+
+class Watch:
+    """Revises the jobs' states at each poll, where the plugin would wait for ever."""
+
+    def __init__(self, notices: Path, tell: Tell) -> None:
+        self._notices, self._tell, self._stuck = notices, tell, Counter[str]()
+
+    def __call__(self, active: Sequence[str], states: Mapping[str, str]) -> dict[str, str]:
+        relay(self._notices, self._tell)
+        revised = dict(states)
+        for job in active:
+            state = states.get(job, "gone")
+            stuck = state in ("PREEMPTED", "NODE_FAIL", "gone")
+            # Slurm may be about to requeue it, or to list it, so it is left alone at first sight.
+            self._stuck[job] = self._stuck[job] + 1 if stuck else 0
+            if self._stuck[job] < 2 or _is_queued([job]):
+                continue
+            if state == "gone":
+                revised[job] = "UNKNOWN"  # Snakemake then goes by whether the outputs are there
+            elif _ask("scontrol", "requeue", job) is None:
+                revised[job] = "FAILED"
+            else:
+                self._tell(f"Slurm job {job} ended as {state}, and is back in the queue.")
+        return revised
+
+
+def relay(notices: Path, tell: Tell) -> None:
+    """Print what jobs on other nodes want the user to know."""
+    for notice in sorted(notices.glob("*.txt")):
+        tell(f"WARNING: {notice.read_text(encoding='utf-8')}")
+        notice.unlink()
 
 
 @cache
-def _limits(partition: str | None) -> tuple[float, float]:
+def limits(partition: str | None) -> tuple[float, float]:
     """The memory of a partition's largest node in MB, and its time limit in minutes."""
-    return partition_limits(_ask("sinfo", "--noheader", "--exact", "--format=%P %m %l"), partition)
+    listing = _ask("sinfo", "--noheader", "--exact", "--format=%P %m %l")
+    return partition_limits(listing or "", partition)
 
 
 def partition_limits(listing: str, partition: str | None) -> tuple[float, float]:
@@ -85,33 +118,20 @@ def _minutes(span: str) -> float:
     return (days * 24 + hours) * 60 + minutes
 
 
-def jobs_named(prefix: str, *filters: str) -> list[str]:
-    """The ids of this user's jobs whose names start with `prefix`; by default, those not ended."""
-    listing = _ask("squeue", "--noheader", f"--user={os.getuid()}", "--format=%i %j", *filters)
-    return re.findall(rf"^(\S+) {re.escape(prefix)}", listing, re.MULTILINE)
+def _is_queued(jobs: Sequence[str]) -> bool:
+    """Whether any of them waits, runs, or has a process left."""
+    listing = _ask("squeue", "--noheader", f"--jobs={','.join(jobs)}", "--format=%T") or ""
+    return bool(
+        set(listing.split()) & {"PENDING", "CONFIGURING", "RUNNING", "SUSPENDED", "COMPLETING"}
+    )
 
 
-def cancel(jobs: Sequence[str]) -> None:
-    """Cancel the jobs, and wait until their last process has ended."""
-    _ask("scancel", *jobs)
-    while _ask("squeue", "--noheader", f"--jobs={','.join(jobs)}").strip():
-        time.sleep(1)
-
-
-def requeue_preempted(prefix: str) -> list[str]:
-    """Some clusters cancel a preempted job, and the plugin would wait for it for ever."""
-    jobs = jobs_named(prefix, "--states=PREEMPTED")
-    for job in jobs:
-        _ask("scontrol", "requeue", job)
-    return jobs
-
-
-def _ask(*command: str) -> str:
-    """What one of Slurm's commands prints; nothing if it is absent or does not answer."""
+def _ask(*command: str) -> str | None:
+    """What one of Slurm's commands prints; None if it fails, is absent or does not answer."""
     try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return None
 
 
 def run_on_each_node(command: Sequence[str], nodes: int, cores: int) -> int:

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
+from hzlib.cli.clean import clean
 from hzlib.cli.common import warn
 from hzlib.cli.convert import convert
 from hzlib.cli.exact import exact
 from hzlib.cli.init import init
 from hzlib.cli.inspect import inspect
 from hzlib.cli.solve import solve
-from hzlib.errors import HzlibError
+from hzlib.errors import HzlibError, WriteError
 
 app = typer.Typer(
     add_completion=False,
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in inspect, exact, solve, convert, init:
+for command in inspect, exact, solve, convert, init, clean:
     app.command()(command)
 
 
@@ -52,7 +53,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # The process is ours and draws nothing, but igraph would spend a second on importing this.
         sys.modules.setdefault("matplotlib", None)  # type: ignore[arg-type]
     try:
-        app(arguments, prog_name="hzlib")
+        try:
+            app(arguments, prog_name="hzlib")
+        finally:
+            sys.stdout.flush()
     except HzlibError as error:
         warn(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        warn(f"error: {WriteError.of(error.filename or 'standard output', error)}")
+        # Python would flush what is left of the output, and fail once more.
+        sys.stdout = None  # type: ignore[assignment]
         sys.exit(2)

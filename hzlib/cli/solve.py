@@ -1,7 +1,6 @@
 """hzlib solve."""
 
 import dataclasses
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -78,7 +77,7 @@ def solve(
         str | None, _option("0,1,2", "Add the Rényi-2 entropy of these sites.")
     ] = None,
     out: Annotated[
-        Path | None, _option("DIR", "Also write the report, and states that a rerun goes on from.")
+        Path | None, _option("DIR", "Add the rows to a report, and keep states to go on from.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -101,29 +100,28 @@ def solve(
     sites = () if renyi2 is None else _sites(renyi2)
     evaluation = _settings(EvaluateSettings, samples=samples, observables=observables, renyi2=sites)
     systems = read_inputs(inputs, options, sz)
-    if out is not None:
-        _make_folder(out)
 
     from hzlib import devices
     from hzlib.progress import start_logging
     from hzlib.solver.solve import Request, solve_all
-    from hzlib.store.digests import file_digest
-    from hzlib.store.models import PRETRAINED, load_model
-    from hzlib.store.refinements import Lineages
+    from hzlib.store.models import load_model
 
     devices.configure()
     start_logging(None)
     request = Request(refinement, evaluation, model=load_model(model) if model else None)
+    folder = None
     if out is not None:
-        saved = Lineages(out / "states", file_digest(model or PRETRAINED), request.seed, refinement)
-        request = dataclasses.replace(request, checkpoints=saved)
-    kept: list[Result] = []
+        from hzlib.cli.out import SolveOut
+
+        folder = SolveOut(out, systems, request, model)
+        request = dataclasses.replace(request, checkpoints=folder.lineages)
     failures = []
 
     def rows() -> Iterator[dict[str, Any]]:
-        for system, result in zip(systems, solve_all(systems, request), strict=True):
-            if out is not None:
-                kept.append(result)
+        for place, result in enumerate(solve_all(systems, request)):
+            system = systems[place]
+            if folder is not None:
+                folder.add_solved(place, result)
             if error := result.row.get("error"):
                 failures.append(error)
             for warning in result.row["warnings"]:
@@ -134,12 +132,8 @@ def solve(
             yield row if as_json else row | dict.fromkeys(_NOT_IN_TABLE) | error_bar
 
     print_rows(rows(), as_json)
-    if out is not None:
-        from hzlib.report.write import write_report
-
-        settings = {"finetune": refinement.model_dump(), "evaluate": evaluation.model_dump()}
-        write_report(out / "report", kept, systems=systems, settings=settings, seed=request.seed)
-        warn(f"The report is in {out / 'report'}")
+    if folder is not None:
+        folder.finish({"finetune": refinement.model_dump(), "evaluate": evaluation.model_dump()})
     if failures:
         raise HzlibError("\n".join(dict.fromkeys(failures)))
 
@@ -158,16 +152,6 @@ def _sites(text: str) -> tuple[int, ...]:
         return tuple(int(site) for site in text.split(","))
     except ValueError:
         raise HzlibError(f"--renyi2: {text!r} is not a list of sites. Write it as 0,1,2.") from None
-
-
-def _make_folder(folder: Path) -> None:
-    """Before any work, so that none is lost."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise HzlibError(f"--out: cannot make the folder {folder} ({error.strerror}).") from None
-    if not os.access(folder, os.W_OK):
-        raise HzlibError(f"--out: {folder} is not writable. Choose another folder.")
 
 
 def _row(result: "Result", states: int | None) -> dict[str, Any]:

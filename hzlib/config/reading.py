@@ -40,6 +40,15 @@ def read_campaign(
     return campaign
 
 
+def asks_for_training(defaults: Path, overrides: Mapping[str, Any]) -> bool:
+    """False if the overrides name systems of their own, and nothing about the training."""
+    given: dict[str, Any] = {}
+    _override(given, overrides, ())
+    shipped = yaml.safe_load(defaults.read_bytes()).get("systems")
+    own_systems = given.get("systems", shipped) != shipped
+    return not own_systems or any(given.get(name) for name in ("pool", "burn_in", "train"))
+
+
 def all_keys(section: type[BaseModel] = Campaign, parent: Key = ()) -> Iterator[Key]:
     """Every key of the settings, sections included."""
     for name, field in section.model_fields.items():

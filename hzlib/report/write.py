@@ -21,14 +21,14 @@ def write_report(
     *,
     settings: Mapping[str, Any],
     seed: int,
-    systems: Sequence[Hamiltonian] = (),
+    systems: Sequence[Hamiltonian | None] = (),
     metrics: Path | None = None,
 ) -> None:
     """Write results.h5, summary.csv and index.html, with one system's arrays in memory at a time.
 
     `systems`, in the order of the results, tell the page which columns are swept parameters.
     """
-    page = Page(systems, metrics)
+    page = Page([one for one in systems if one] if all(systems) else (), metrics)
 
     def noting_rows() -> Iterator[Result]:
         for result in results:

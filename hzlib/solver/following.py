@@ -69,6 +69,12 @@ def solving_order(systems: Sequence[Hamiltonian], line: list[int]) -> list[int]:
     return line if claim(line[0]) > claim(line[-1]) else line[::-1]
 
 
+def firsts(systems: Sequence[Hamiltonian], along: str | None) -> dict[int, int]:
+    """For each row, the one that is solved first on its line."""
+    orders = (solving_order(systems, line) for line in lines(systems, along))
+    return {row: order[0] for order in orders for row in order}
+
+
 def neighbours(paths: Sequence[list[int]]) -> dict[int, int]:
     """For each row of these lines but their first, the row before it."""
     return {row: before for path in paths for before, row in pairwise(path)}

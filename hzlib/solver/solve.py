@@ -21,7 +21,6 @@ from hzlib.solver.projection import check_projection
 from hzlib.solver.resuming import Checkpoints
 from hzlib.solver.zero_shot import check_zero_shot, zero_shot
 from hzlib.store.results import Result, failure
-from hzlib.store.states import RefinedState
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.workers import Failure, in_workers
 
@@ -51,24 +50,27 @@ class Request:
 
         def solved(row: int, start: Tree | None) -> Tree:
             system, first = line[row], line[next(iter(results), row)]
+            saved = self.checkpoints(system, first) if self.checkpoints else None
             with heartbeat(system.tag):
-                state = emitted[row] if emitted else self._refined(system, first, start)
+                state = (
+                    emitted[row]
+                    if emitted
+                    else finetune(
+                        system,
+                        settings,
+                        seed=self.seed,
+                        model=self.model,
+                        checkpoints=saved,
+                        start=start,
+                    )
+                )
+                if saved is not None:
+                    saved.save(settings, state)
                 results[row] = evaluate(system, state, self.evaluation, seed=self.seed)
             return state.tree
 
         columns = follow(line, self.refinement.along, solved)
         return [with_columns(results[row], added) for row, added in enumerate(columns)]
-
-    def _refined(self, system: Hamiltonian, first: Hamiltonian, start: Tree | None) -> RefinedState:
-        saved = self.checkpoints(system, first) if self.checkpoints else None
-        return finetune(
-            system,
-            self.refinement,
-            seed=self.seed,
-            model=self.model,
-            checkpoints=saved,
-            start=start,
-        )
 
 
 def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Result]:

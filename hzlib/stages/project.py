@@ -1,9 +1,12 @@
 """The workflow's own files, and a campaign folder that runs them from the installed package."""
 
+import re
 import shutil
+import textwrap
 from pathlib import Path
 
-from hzlib.errors import HzlibError
+from hzlib.errors import HzlibError, WriteError
+from hzlib.store.atomic import written_aside
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the Snakefile and its folders inside the package; a clone has them beside it.
@@ -31,10 +34,19 @@ def write_project(folder: Path) -> None:
     try:
         for name, source in COPIES.items():
             for path in filter(Path.is_file, (ROOT / source).rglob("*")):
-                # Not copytree: it would keep the modes of a read-only installation.
-                copy = folder / name / path.relative_to(ROOT / source)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
-        (folder / "Snakefile").write_text(OWN_SNAKEFILE, encoding="utf-8")
-    except OSError as error:
-        raise HzlibError(f"{folder}: cannot write there ({error.strerror}).") from None
+                text = path.read_text(encoding="utf-8")
+                with written_aside(folder / name / path.relative_to(ROOT / source)) as aside:
+                    is_default = path == ROOT / "config" / "config.yaml"
+                    aside.write_text(_untrained(text) if is_default else text, encoding="utf-8")
+        with written_aside(folder / "Snakefile") as aside:
+            aside.write_text(OWN_SNAKEFILE, encoding="utf-8")
+    except WriteError:
+        for name in COPIES:  # or a second attempt would be refused
+            shutil.rmtree(folder / name, ignore_errors=True)
+        raise
+
+
+def _untrained(config: str) -> str:
+    """With the training's sections commented out, so that new `systems` are merely solved."""
+    sections = re.compile(r"^(pool|burn_in|train):\n( .*\n)*", re.MULTILINE)
+    return sections.sub(lambda section: textwrap.indent(section[0], "# "), config)

@@ -5,10 +5,10 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hzlib.errors import HzlibError
+from hzlib.errors import HzlibError, WriteError
 
 log = logging.getLogger(__name__)
 
@@ -16,14 +16,18 @@ log = logging.getLogger(__name__)
 @contextmanager
 def exclusive(folder: Path, *, wait: bool = True, quiet: bool = False) -> Iterator[None]:
     """Be the only writer of `folder`. If there is another, wait for it, or else refuse."""
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        opened = (folder / ".lock").open("a+b", buffering=0)
+    except OSError as error:
+        raise WriteError.of(folder, error) from None
     # The file is never removed: a waiting process would then lock a file that nobody else sees.
-    with (folder / ".lock").open("a+", encoding="utf-8") as file:
+    with opened as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             file.seek(0)
-            busy = f"{folder} is in use by {file.read().strip() or 'another process'}."
+            busy = f"{folder} is in use by {file.read().decode().strip() or 'another process'}."
             if not wait:
                 raise HzlibError(f"{busy} Let it finish or stop it, then run again.") from None
             if not quiet:
@@ -35,9 +39,9 @@ def exclusive(folder: Path, *, wait: bool = True, quiet: bool = False) -> Iterat
                 "writer could not be kept out. Choose another outdir, or have it mounted with "
                 "locks (`flock` on Lustre)."
             ) from None
-        file.truncate(0)
-        file.write(_this_process())
-        file.flush()
+        with suppress(OSError):  # on a full disk the lock holds all the same
+            file.truncate(0)
+            file.write(_this_process().encode())
         yield
 
 

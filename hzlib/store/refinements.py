@@ -4,16 +4,19 @@ import dataclasses
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.errors import HzlibError
-from hzlib.store.digests import code_digest, digest
+from hzlib.errors import HzlibError, WriteError
+from hzlib.store.code import code_digest
+from hzlib.store.digests import digest
 from hzlib.store.lock import exclusive
-from hzlib.store.states import AnyState, load_state, save_state
+from hzlib.store.states import AnyState, RefinedState, load_state, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # A state is no start for a run that differs in these.
 _SECTOR = {"method", "sz", "total_spin"}
+_FORMAT_1 = "?" * 16 + ".h5"
 log = logging.getLogger(__name__)
 
 
@@ -28,9 +31,10 @@ class SavedStates:
     folder: Path
     lineage: str
     code: str
+    system: Hamiltonian | None = None  # goes into each file, so that `hzlib.load` opens it
 
     def load(self, settings: FinetuneSettings) -> AnyState | None:
-        own = self._path(settings)
+        own = self.path(settings)
         if state := _readable(own):
             return state
         older = filter(None, map(_readable, self._versions(settings)))
@@ -41,21 +45,27 @@ class SavedStates:
 
     def others(self, settings: FinetuneSettings) -> Iterator[AnyState]:
         paths = set(self.folder.glob(f"{self.lineage}.*.h5")) - set(self._versions(settings))
-        return filter(None, map(_readable, sorted(paths)))
+        yield from filter(None, map(_readable, sorted(paths)))
+        if self.system is not None:
+            adopted = self.folder.glob(f"{self.system.in_sector(settings.sz).fingerprint}-*.h5")
+            for state in filter(None, map(_readable, sorted(adopted))):
+                if isinstance(state, RefinedState):  # it may have come from another model
+                    state = dataclasses.replace(state, model_energy=None)
+                yield state
 
     def save(self, settings: FinetuneSettings, state: AnyState) -> None:
-        """A failure to write is told, and does not end the refinement."""
-        path = self._path(settings)
+        """A failure to write does not end the refinement: the file is then missing."""
+        path = self.path(settings)
         try:
             with exclusive(self.folder, quiet=True):
                 # Another process may have got further with the same system.
                 kept = _readable(path)
-                if kept is None or state.seconds >= kept.seconds or _rank(state) < _rank(kept):
-                    save_state(path, state)
-        except (HzlibError, OSError) as error:
-            log.warning("The state is not saved: %s", error)
+                if kept is None or state.seconds > kept.seconds or _rank(state) < _rank(kept):
+                    save_state(path, state, self.system and self.system.in_sector(settings.sz))
+        except WriteError as error:
+            log.debug("%s", error)
 
-    def _path(self, settings: FinetuneSettings) -> Path:
+    def path(self, settings: FinetuneSettings) -> Path:
         return self.folder / f"{self.lineage}.{course(settings)}.{self.code}.h5"
 
     def _versions(self, settings: FinetuneSettings) -> list[Path]:
@@ -72,17 +82,38 @@ class Lineages:
     settings: FinetuneSettings
     code: str = dataclasses.field(default_factory=lambda: code_digest("hzlib.solver.finetune"))
 
+    @classmethod
+    def opened(cls, folder: Path, model: str, seed: int, settings: FinetuneSettings) -> Self:
+        if any(folder.glob(_FORMAT_1)):
+            with exclusive(folder, quiet=True):
+                adopt_format_1(folder)
+        return cls(folder, model, seed, settings)
+
     def __call__(self, system: Hamiltonian, first: Hamiltonian) -> SavedStates:
         """`first` was solved first on the system's line of a sweep, and chose the tree for it."""
         settings = self.settings
         sector = settings.model_dump(include=_SECTOR, exclude_defaults=True)
         lineage = digest(system.fingerprint, first.fingerprint, self.model, self.seed, sector)
-        return SavedStates(self.folder, lineage, self.code)
+        return SavedStates(self.folder, lineage, self.code, system)
 
 
 def course(settings: FinetuneSettings) -> str:
     """A digest of the settings that runs must share to go on from each other."""
     return digest(settings.model_dump(exclude={"seconds", "along"}, exclude_defaults=True))
+
+
+def adopt_format_1(folder: Path) -> dict[float, tuple[str, str]]:
+    """Name each file of format 1 for its Hamiltonian, so that any run on that can start from it.
+
+    Returns the file's new name and that fingerprint, by the state's seconds.
+    """
+    adopted = {}
+    for path in sorted([*folder.glob(_FORMAT_1), *folder.glob("?" * 16 + f".{_FORMAT_1}")]):
+        if state := _readable(path):
+            fingerprint = (state if isinstance(state, RefinedState) else state.plain).fingerprint
+            adopted[state.seconds] = f"{fingerprint}-{path.name}", fingerprint
+            path.rename(folder / adopted[state.seconds][0])
+    return adopted
 
 
 def _rank(state: AnyState) -> tuple[bool, float]:

@@ -68,11 +68,15 @@ def failure(system: Hamiltonian, reason: str) -> Result:
 
 
 def save_results(
-    path: Path, results: Iterable[Result], attributes: Mapping[str, Any] | None = None
+    path: Path,
+    results: Iterable[Result],
+    attributes: Mapping[str, Any] | None = None,
+    texts: Mapping[str, str] | None = None,
 ) -> None:
-    """Write a group `systems/<id>` for each result, and `attributes` at the root."""
+    """Write a group `systems/<id>` for each result, and `attributes` and `texts` at the root."""
     with creating(path, "results", VERSION) as file:
         file.attrs.update(attributes or {})
+        file.update(texts or {})
         systems = file.create_group("systems", track_order=True)
         for index, result in enumerate(results):
             # Tags are users' text and may hold slashes, so groups are numbered instead.

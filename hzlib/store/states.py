@@ -10,8 +10,8 @@ import numpy as np
 
 from hzlib.errors import HzlibError
 from hzlib.network.state import Tree
-from hzlib.store.atomic import written_aside
 from hzlib.store.projections import read_projection, write_projection
+from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.state import ProjectedState
 
 FORMAT = "hzlib-state"
@@ -55,9 +55,18 @@ AnyState = RefinedState | ProjectedState[RefinedState]
 """The two types of `Solution`."""
 
 
-def save_state(path: Path, state: AnyState) -> None:
-    """Write `state` so that the file is either whole or absent."""
-    import h5py  # a tenth of a second that a solve without files need not spend
+def save_state(
+    path: Path,
+    state: AnyState,
+    system: Hamiltonian | None = None,
+    columns: Mapping[str, Any] | None = None,
+) -> None:
+    """Write `state` so that the file is either whole or absent.
+
+    With its `system`, and the `columns` that a sweep adds to its row, `hzlib.load` opens the file.
+    """
+    from hzlib.store.hdf5 import writing  # h5py takes a tenth of a second to import
+    from hzlib.systems.formats.native import to_native
 
     projection = None
     if isinstance(state, ProjectedState):
@@ -65,9 +74,12 @@ def save_state(path: Path, state: AnyState) -> None:
         state = state.record
     record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
     trees = [record.pop("tree"), *record.pop("excited")]
-    with written_aside(path) as aside, h5py.File(aside, "w", locking=False) as file:
+    with writing(path) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
         file["record"] = json.dumps(record)
+        if system is not None:
+            file["system"] = json.dumps(to_native(system))
+            file["columns"] = json.dumps(columns or {})
         if projection is not None:
             write_projection(file.create_group("projection"), projection)
         for level, tree in enumerate(trees):

@@ -16,16 +16,12 @@ enter() { NS=(nsenter -t "$(pid netns)" -n); }
 
 start() {
   if alive netns; then echo "already running in $D" >&2; exit 1; fi
-  mkdir -p "$D"/{pids,log,bin,ctld,n1,n2,dev}; trap stop EXIT
+  mkdir -p "$D"/{pids,log,ctld,n1,n2,dev}; trap stop EXIT
   spawn netns unshare -n sleep infinity
   await '[ "$(cat /proc/$(pid netns)/comm)" = sleep ]'; enter
   "${NS[@]}" ip link set lo up
   # Slurm resolves with AI_ADDRCONFIG, which needs an IPv4 address besides 127.0.0.1.
   "${NS[@]}" ip addr add 127.0.0.2/8 dev lo
-  # The jobstep plugin removes SLURM_CONF from a job's environment: wrap the clients.
-  for c in sbatch srun squeue sinfo scancel scontrol sacct sacctmgr sshare; do
-    printf '#!/bin/sh\nSLURM_CONF=%s exec %s "$@"\n' "$SLURM_CONF" "$(command -v $c)" >"$D/bin/$c"; chmod +x "$D/bin/$c"
-  done
   (umask 077; head -c 128 /dev/urandom >"$D/munge.key")
   spawn munged munged -F --force --key-file="$D/munge.key" --socket="$D/munge.sock" \
     --pid-file="$D/munged.pid" --seed-file="$D/munge.seed" --log-file="$D/log/munged.log"
@@ -92,6 +88,6 @@ stop() {
 case ${1:-} in
   start) start ;;
   stop) stop ;;
-  run) shift; alive netns || { echo "not running" >&2; exit 1; }; enter; PATH=$D/bin:$PATH exec "${NS[@]}" "$@" ;;
+  run) shift; alive netns || { echo "not running" >&2; exit 1; }; enter; exec "${NS[@]}" "$@" ;;
   *) sed -n 2,6p "$0" >&2; exit 2 ;;
 esac

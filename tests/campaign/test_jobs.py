@@ -5,40 +5,88 @@ import signal
 import subprocess
 import sys
 
-from hzlib.campaign import slurm
-from hzlib.campaign.plan import CODE, make_plan
+import pytest
+
+from hzlib.campaign import resources, slurm
+from hzlib.campaign.plan import make_plan
 from hzlib.config.campaign import Campaign
 from hzlib.config.cluster import ClusterSettings
 from hzlib.errors import HzlibError
+from hzlib.store.systems import save_systems
+from hzlib.systems.load import load_systems
 from hzlib.workers import Failure, in_workers
+
+RULES = "load_systems", "pool", "burn_in", "train", "finetune", "evaluate", "report"
+
+
+def asked(cluster, rule, attempt=1, uses_a_gpu=True):
+    def value(name, one):
+        growing = [attempt] if name in ("mem_mb", "runtime") else []
+        return one(None, *growing) if callable(one) else one
+
+    wanted = resources.requests(cluster, rule, lambda _: uses_a_gpu)
+    return {name: found for name in wanted if (found := value(name, wanted[name])) is not None}
 
 
 def test_a_cpu_only_cluster_is_one_setting_away():
     cluster = ClusterSettings(gpus=0, partition="cpu", gpu_partition="gpu", gpu_model="a100")
-    for rule in CODE:
-        asked = slurm.resources(cluster, rule)
-        assert "gres" not in asked and asked["slurm_partition"] == "cpu"
+    for rule in RULES:
+        assert (
+            "gres" not in asked(cluster, rule) and asked(cluster, rule)["slurm_partition"] == "cpu"
+        )
 
 
 def test_a_rule_can_do_without_its_gpu():
     cluster = ClusterSettings(cpu_only=["evaluate"])
-    with_gpu = [rule for rule in CODE if "gres" in slurm.resources(cluster, rule)]
+    with_gpu = [rule for rule in RULES if "gres" in asked(cluster, rule)]
     assert with_gpu == ["burn_in", "train", "finetune"]
 
 
 def test_gpu_jobs_go_to_their_partition_with_their_model():
     cluster = ClusterSettings(account=123, gpus=4, nodes=2, gpu_partition="gpu", gpu_model="a100")
-    train, pool = (slurm.resources(cluster, rule) for rule in ("train", "pool"))
+    train, idle = asked(cluster, "train"), asked(cluster, "finetune", uses_a_gpu=False)
     assert (train["gres"], train["nodes"], train["slurm_partition"]) == ("gpu:a100:4", 2, "gpu")
-    assert pool["slurm_account"] == "123" and not {"gres", "nodes", "slurm_partition"} & set(pool)
+    assert idle["slurm_account"] == "123" and not {"gres", "nodes", "slurm_partition"} & set(idle)
+
+
+@pytest.mark.parametrize(
+    ("finetune", "expected"),
+    [
+        ({}, [True, False, False, False]),
+        ({"max_bond": 8}, [False] * 4),
+        ({"symmetry": True}, [True] * 4),
+    ],
+)
+def test_a_job_asks_for_a_gpu_only_if_its_own_systems_will_use_one(tmp_path, finetune, expected):
+    plan = make_plan(Campaign(outdir=str(tmp_path), batches=2, finetune=finetune))
+    save_systems(plan.files.systems, load_systems(["chain:8", "square:6x6"]))
+    jobs = [(rule, batch) for rule in ("finetune", "evaluate") for batch in "01"]
+    assert [resources.computes_on_a_gpu(plan, *job) for job in jobs] == expected
 
 
 def test_memory_and_time_grow_with_each_retry_up_to_their_limits():
     size = {"memory_mb": 1000, "minutes": 40}
     cluster = ClusterSettings(train=size, max_memory_mb=3000, max_minutes=60)
-    asked = slurm.resources(cluster, "train")
-    assert [asked["mem_mb"](None, k) for k in (1, 2, 3, 4)] == [1000, 1500, 2250, 3000]
-    assert [asked["runtime"](None, k) for k in (1, 2, 3)] == [40, 60, 60]
+    attempts = [asked(cluster, "train", attempt) for attempt in (1, 2, 3, 4)]
+    assert [one["mem_mb"] for one in attempts] == [1000, 1500, 2250, 3000]
+    assert [one["runtime"] for one in attempts] == [40, 60, 60, 60]
+
+
+@pytest.mark.parametrize(
+    ("state", "answers", "revised"),
+    [
+        ("NODE_FAIL", {"scontrol": None}, "FAILED"),
+        ("PREEMPTED", {"scontrol": None}, "FAILED"),
+        ("NODE_FAIL", {"scontrol": ""}, "NODE_FAIL"),
+        (None, {}, "UNKNOWN"),
+        (None, {"squeue": "PENDING"}, None),
+        ("RUNNING", {}, "RUNNING"),
+    ],
+)
+def test_no_job_is_waited_for_that_will_never_end(monkeypatch, tmp_path, state, answers, revised):
+    monkeypatch.setattr(slurm, "_ask", lambda command, *_: answers.get(command))
+    watch, states = slurm.Watch(tmp_path, print), {"7": state} if state else {}
+    assert [watch(["7"], states).get("7") for _ in range(2)] == [state, revised]
 
 
 def test_the_limits_are_those_of_the_partition():

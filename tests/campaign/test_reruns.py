@@ -10,6 +10,7 @@ import pytest
 from hzlib.store.records import read_record
 from tests.campaign.site import AWKWARD_TAG, CHAIN, TRIANGLE, Site
 
+pytestmark = pytest.mark.slow
 FROM_EVALUATE = {"evaluate": 2, "report": 1}
 FROM_FINETUNE = FROM_EVALUATE | {"finetune": 2}
 FROM_TRAIN = FROM_FINETUNE | {"train": 1}
@@ -117,7 +118,7 @@ def test_one_more_system_is_the_only_one_refined(site):
 
 
 def test_a_change_of_code_reruns_the_rules_that_run_it(site):
-    site.edit_code("vmc/statistics.py")
+    site.edit_code("solver/evaluate.py")
     site.edit_code("cli/app.py")
     assert site.would_run() == FROM_EVALUATE
 

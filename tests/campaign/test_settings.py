@@ -4,14 +4,14 @@ import re
 import pytest
 import yaml
 
-from hzlib.campaign import supervision
+from hzlib.campaign import upkeep
 from hzlib.campaign.batches import read_batch
-from hzlib.campaign.jobs import read_entries
 from hzlib.campaign.plan import load_plan, make_plan
 from hzlib.config.campaign import Campaign
 from hzlib.config.reading import all_keys, read_campaign
 from hzlib.config.training import SamplerSettings, TrainSettings
 from hzlib.errors import HzlibError
+from hzlib.systems.load import load_systems
 from tests.campaign.site import CHAIN, ROOT
 
 DEFAULTS = ROOT / "config" / "config.yaml"
@@ -75,9 +75,9 @@ def test_a_bad_setting_is_named_with_its_line(read, text, message):
 )
 def test_the_check_before_the_first_job_names_the_file_and_the_place(tmp_path, content, place):
     (tmp_path / "bad.json").write_text(json.dumps(content) if content else "")
-    plan = make_plan(Campaign(systems=["bad.json"]), [tmp_path])
+    plan = make_plan(Campaign(systems=["bad.json"], outdir=str(tmp_path)), [tmp_path])
     with pytest.raises(HzlibError, match=f"bad.json.*{place}"):
-        supervision.check_input(plan, {"load_systems"})
+        upkeep.check_input(plan, {"load_systems"})
 
 
 @pytest.mark.parametrize(
@@ -120,11 +120,14 @@ def test_the_bookkeeping_of_format_1_still_opens():
     assert [entry["tag"] for entry in read_batch(folder / "batch-0.json")] == ["ring", "chain"]
 
 
-@pytest.mark.parametrize(("name", "count"), [("config", 7), ("sweep", 16), ("cluster", 5000)])
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("config", 7), ("sweep", 16), pytest.param("cluster", 5000, marks=pytest.mark.slow)],
+)
 def test_the_systems_of_each_shipped_campaign_load(name, count):
     settings = yaml.safe_load((ROOT / "config" / f"{name}.yaml").read_bytes())
     plan = make_plan(read_campaign(DEFAULTS, settings), [ROOT])
-    assert len(read_entries(plan, plan.campaign.systems)) == count
+    assert len(load_systems(plan.campaign.systems)) == count
 
 
 def test_the_manual_names_every_setting():

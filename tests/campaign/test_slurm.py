@@ -99,8 +99,10 @@ def test_the_profile_gives_the_local_results_with_gpus_on_the_right_jobs(local, 
         for job in submitted(site)
     }
     assert gpus == {
-        **dict.fromkeys(["load_systems", "pool_shard", "pool", "report"], ""),
-        **dict.fromkeys(["burn_in", "finetune", "evaluate"], ":fake:1"),
+        **dict.fromkeys(
+            ["load_systems", "pool_shard", "pool", "finetune", "evaluate", "report"], ""
+        ),
+        "burn_in": ":fake:1",
         "train": ":fake:2",
     }
     assert re.search("train was given a GPU on .* and cannot use it: .*(JAX|NVIDIA)", output)
@@ -161,7 +163,12 @@ def test_a_job_that_preemption_cancels_is_put_back_in_the_queue():
     wait_until(lambda: state() == "RUNNING")
     preempt()
     wait_until(lambda: state() == "PREEMPTED", 30)
-    script = "from hzlib.stages import slurm; print(*slurm.requeue_preempted('ours'))"
-    assert slurm(sys.executable, "-c", script) == job
+    script = f"""
+import pathlib, hzlib.campaign.slurm
+watch = hzlib.campaign.slurm.Watch(pathlib.Path("no notices"), print)
+for poll in 1, 2:
+    watch(["{job}"], {{"{job}": "PREEMPTED"}})
+"""
+    assert "is back in the queue" in slurm(sys.executable, "-c", script)
     assert state() in ("PENDING", "RUNNING")
     slurm("scancel", job)

@@ -4,12 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hzlib.campaign.burn_in import burn_in
-from hzlib.config.training import BurnInSettings
 from hzlib.errors import HzlibError
-from hzlib.store.burn_in import read_burn_in
-from hzlib.store.systems import save_systems
+from hzlib.store.burn_in import read_burn_in, write_burn_in
+from hzlib.store.models import starting_model
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.train.burn_in import equilibration
 from hzlib.train.step import Stepper
 from tests.dense import random_system
 from tests.train.tiny import BOND, MODEL, ROUTER, SAMPLER, draw_of, tiny_network
@@ -19,16 +18,9 @@ SYSTEMS = [random_system(n, np.random.default_rng(n), density=1) for n in (3, 4)
 
 
 def burnt_in(folder, systems, steps=40):
-    save_systems(folder / "pool.h5", systems)
-    settings = {"model": MODEL, "router": ROUTER, "sampler": SAMPLER, "init": "random", "seed": 0}
-    steps = BurnInSettings(steps=steps)
-    burn_in(
-        [folder / "pool.h5"],
-        [folder / "walkers.h5"],
-        burn_in=steps,
-        bond_dimension=BOND,
-        **settings,
-    )
+    network = starting_model(MODEL, "random", 0)
+    burnt = equilibration(network, ROUTER, SAMPLER, steps=steps, bond_dimension=BOND, seed=0)
+    write_burn_in(folder / "walkers.h5", ((system, burnt(system)) for system in systems))
     return folder
 
 

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 import pytest
 
-from hzlib.campaign.train import initial_model
 from hzlib.config.pool import PoolSettings
 from hzlib.errors import HzlibError
 from hzlib.store.burn_in import write_burn_in
+from hzlib.store.models import save_model, starting_model
 from hzlib.store.pool import read_shard, write_pool
 from hzlib.store.pool_reader import PoolReader
 from hzlib.train.launch import slurm_launch, start_devices
@@ -169,9 +169,8 @@ def test_a_change_is_named_and_the_run_is_kept(tmp_path, pool, uninterrupted, ch
 
 def test_init_takes_only_the_weights(tmp_path, pool, uninterrupted):
     checkpoint = uninterrupted / "state/step-000000020"
-    paths = tmp_path / "model.eqx", tmp_path / "metrics.csv"
-    initial_model(*paths, seed=5, model=MODEL, init=str(checkpoint))
-    assert results(tmp_path) == (results(uninterrupted)[0], [])
+    save_model(starting_model(MODEL, str(checkpoint), 5), tmp_path / "model.eqx")
+    assert (tmp_path / "model.eqx").read_bytes() == results(uninterrupted)[0]
     still = {"name": "sgd", "learning_rate": 1e-30}
     train_in(tmp_path, pool, steps=1, init=str(checkpoint / "model.eqx"), optimizer=still)
     np.testing.assert_allclose(weights(tmp_path), weights(uninterrupted), atol=1e-20)

@@ -14,7 +14,7 @@ from unittest import mock
 
 import numpy as np
 
-from hzlib.campaign.train import train
+from hzlib.campaign.jobs.train import train
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import TrainSettings
 from hzlib.errors import HzlibError

@@ -1,58 +1,67 @@
+# A batch's output lists one file for each system, kept under a digest of all that it depends on.
+# So a job that runs again works only on the systems that are new, changed or failed.
+
+
 rule finetune:
     """Refine the states of a batch of systems."""
     input:
-        files.systems,
-        files.model,
+        systems=OUT / "systems.h5",
+        model=OUT / "train/model.eqx",
     output:
-        driver.outputs("finetune", "{part}"),
+        OUT / "finetune/batch-{batch}.json",
     log:
-        files.log("finetune", "{part}"),
+        OUT / "logs/finetune-{batch}.log",
     params:
-        **driver.params("finetune"),
-    threads: driver.threads("finetune")
+        settings=plan.settings("seed", "batches", "finetune"),
+        code=campaign.code("finetune"),
+    threads: campaign.threads("finetune")
     resources:
-        **driver.resources("finetune"),
+        **campaign.resources("finetune"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} finetune {wildcards.part} --cores {threads} --log {log:q}"
+        "{HZLIB} finetune systems={input.systems:q} model={input.model:q} output={output:q}"
+        " --part {wildcards.batch} --cores {threads} --log {log:q}"
 
 
 rule evaluate:
     """Measure the refined states of a batch."""
     input:
-        files.systems,
-        files.batch("finetune", "{part}"),
+        systems=OUT / "systems.h5",
+        refined=OUT / "finetune/batch-{batch}.json",
     output:
-        driver.outputs("evaluate", "{part}"),
+        OUT / "evaluate/batch-{batch}.json",
     log:
-        files.log("evaluate", "{part}"),
+        OUT / "logs/evaluate-{batch}.log",
     params:
-        **driver.params("evaluate"),
-    threads: driver.threads("evaluate")
+        settings=plan.settings("seed", "evaluate"),
+        code=campaign.code("evaluate"),
+    threads: campaign.threads("evaluate")
     resources:
-        **driver.resources("evaluate"),
+        **campaign.resources("evaluate"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} evaluate {wildcards.part} --cores {threads} --log {log:q}"
+        "{HZLIB} evaluate systems={input.systems:q} refined={input.refined:q} output={output:q}"
+        " --part {wildcards.batch} --cores {threads} --log {log:q}"
 
 
 rule report:
     """Gather every system's result."""
     input:
-        files.systems,
-        driver.products("evaluate"),
+        systems=OUT / "systems.h5",
+        measured=expand(OUT / "evaluate/batch-{batch}.json", batch=plan.parts("evaluate")),
     output:
-        driver.outputs("report"),
+        summary=OUT / "report/summary.csv",
+        results=OUT / "report/results.h5",
+        page=OUT / "report/index.html",
     log:
-        files.log("report"),
+        OUT / "logs/report.log",
     params:
-        **driver.params("report"),
-    threads: driver.threads("report")
+        code=campaign.code("report"),
     resources:
-        **driver.resources("report"),
+        **campaign.resources("report"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} report --cores {threads} --log {log:q}"
+        "{HZLIB} report systems={input.systems:q} summary={output.summary:q} --log {log:q}"

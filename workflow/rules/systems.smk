@@ -4,51 +4,53 @@
 rule load_systems:
     """Read the systems to solve."""
     output:
-        driver.outputs("load_systems"),
+        OUT / "systems.h5",
     log:
-        files.log("load_systems"),
+        OUT / "logs/load_systems.log",
     params:
-        **driver.params("load_systems"),
-    threads: driver.threads("load_systems")
+        systems=plan.keys["load_systems"],
+        code=campaign.code("load_systems"),
     resources:
-        **driver.resources("load_systems"),
+        **campaign.resources("load_systems"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} load_systems --cores {threads} --log {log:q}"
+        "{HZLIB} load_systems output={output:q} --log {log:q}"
 
 
 rule pool_shard:
     """Generate one file of the training pool."""
     output:
-        driver.outputs("pool_shard", "{part}"),
+        OUT / "pool/shard-{shard}.h5",
     log:
-        files.log("pool_shard", "{part}"),
+        OUT / "logs/pool_shard-{shard}.log",
     params:
-        **driver.params("pool_shard"),
-    threads: driver.threads("pool_shard")
+        generator=plan.generator.model_dump(),
+        size=lambda wildcards: plan.shards.get(wildcards.shard),
+        code=campaign.code("pool_shard"),
     resources:
-        **driver.resources("pool_shard"),
+        **campaign.resources("pool_shard"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} pool_shard {wildcards.part} --cores {threads} --log {log:q}"
+        "{HZLIB} pool_shard output={output:q} --part {wildcards.shard} --log {log:q}"
 
 
 rule pool:
     """Add the included systems, check the shards and write the manifest."""
     input:
-        driver.products("pool_shard"),
+        expand(OUT / "pool/shard-{shard}.h5", shard=plan.parts("pool_shard")),
     output:
-        driver.outputs("pool"),
+        OUT / "pool/manifest.json",
     log:
-        files.log("pool"),
+        OUT / "logs/pool.log",
     params:
-        **driver.params("pool"),
-    threads: driver.threads("pool")
+        settings=plan.settings("pool.on_the_fly", "pool.include_share", "pool.augment"),
+        systems=plan.keys["pool"],
+        code=campaign.code("pool"),
     resources:
-        **driver.resources("pool"),
+        **campaign.resources("pool"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} pool --cores {threads} --log {log:q}"
+        "{HZLIB} pool output={output:q} --log {log:q}"

@@ -1,63 +1,69 @@
+# Snakemake deletes the outputs of a job that fails. So walkers and checkpoints are undeclared:
+# they are kept under a digest of all that shapes them, and a job that runs again goes on from them.
+
+
 rule burn_in:
     """Equilibrate the walkers of a batch of the pool's shards."""
     input:
-        files.manifest,
+        manifest=OUT / "pool/manifest.json",
     output:
-        driver.outputs("burn_in", "{part}"),
+        OUT / "burn_in/batch-{batch}.json",
     log:
-        files.log("burn_in", "{part}"),
+        OUT / "logs/burn_in-{batch}.log",
     params:
-        **driver.params("burn_in"),
-    threads: driver.threads("burn_in")
+        settings=plan.settings("seed", "model", "router", "sampler", "burn_in", "train.bond_dimension"),
+        batches=len(plan.parts("burn_in")),
+        weights=plan.keys["weights"],
+        code=campaign.code("burn_in"),
+    threads: campaign.threads("burn_in")
     resources:
-        **driver.resources("burn_in"),
+        **campaign.resources("burn_in"),
     conda:
         "../../environment.yml"
     shell:
-        "{params.hzlib} burn_in {wildcards.part} --cores {threads} --log {log:q}"
+        "{HZLIB} burn_in manifest={input.manifest:q} output={output:q}"
+        " --part {wildcards.batch} --cores {threads} --log {log:q}"
 
 
-rule train:
-    """Train the model, from the last checkpoint if there is one."""
-    input:
-        files.manifest,
-        driver.products("burn_in"),
-    output:
-        driver.outputs("train"),
-    log:
-        files.log("train"),
-    params:
-        **driver.params("train"),
-    threads: driver.threads("train")
-    resources:
-        **driver.resources("train"),
-    conda:
-        "../../environment.yml"
-    shell:
-        "{params.hzlib} train --cores {threads} --log {log:q}"
+if plan.trains:
 
-
-rule initial_model:
-    """With no training steps, the model is `train.init` itself."""
-    output:
-        driver.outputs("initial_model"),
-    log:
-        files.log("initial_model"),
-    params:
-        **driver.params("initial_model"),
-    threads: driver.threads("initial_model")
-    resources:
-        **driver.resources("initial_model"),
-    conda:
-        "../../environment.yml"
-    shell:
-        "{params.hzlib} initial_model --cores {threads} --log {log:q}"
-
-
-if driver.trains:
-
-    ruleorder: train > initial_model
+    rule train:
+        """Train the model, from the last checkpoint if there is one."""
+        input:
+            manifest=OUT / "pool/manifest.json",
+            walkers=expand(OUT / "burn_in/batch-{batch}.json", batch=plan.parts("burn_in")),
+        output:
+            OUT / "train/model.eqx",
+        log:
+            OUT / "logs/train.log",
+        params:
+            settings=plan.settings("train.steps", "train.batch", "train.estimator", "train.optimizer"),
+            checkpoints=plan.trajectory,
+            code=campaign.code("train"),
+        threads: campaign.threads("train")
+        resources:
+            **campaign.resources("train"),
+        conda:
+            "../../environment.yml"
+        shell:
+            "{HZLIB} train manifest={input.manifest:q} output={output:q}"
+            " --cores {threads} --log {log:q}"
 
 else:
 
-    ruleorder: initial_model > train
+    rule initial_model:
+        """With no training, the model is `train.init` itself."""
+        output:
+            OUT / "train/model.eqx",
+        log:
+            OUT / "logs/initial_model.log",
+        params:
+            settings=plan.settings("seed", "model"),
+            weights=plan.keys["weights"],
+            code=campaign.code("initial_model"),
+        resources:
+            **campaign.resources("initial_model"),
+        conda:
+            "../../environment.yml"
+        shell:
+            "{HZLIB} initial_model output={output:q} --log {log:q}"

@@ -1,10 +1,13 @@
-"""The train rule: train the network on the pool, from the last checkpoint if there is one."""
+"""Train the network on the pool, from the last checkpoint if there is one."""
 
+import os
+import sys
 from pathlib import Path
 
+from hzlib.campaign import slurm
+from hzlib.campaign.jobs import Job
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
 from hzlib.store.burn_in import read_burn_in
-from hzlib.store.metrics import COLUMNS, write_metrics
 from hzlib.store.models import save_model, starting_model
 from hzlib.store.pool_reader import PoolReader
 from hzlib.store.run import opened_run
@@ -13,12 +16,24 @@ from hzlib.train.processes import ProcessGroup
 from hzlib.train.trainer import Trainer
 
 
-def initial_model(
-    model_out: Path, metrics_out: Path, *, seed: int, model: ModelSettings, init: str
-) -> None:
-    """The outputs of a training of no steps."""
-    save_model(starting_model(model, init, seed), model_out)
-    write_metrics(metrics_out, COLUMNS)
+def run(job: Job, manifest: Path, output: Path) -> None:
+    plan, campaign, files = job.plan, job.plan.campaign, job.plan.files
+    if not job.is_task:
+        plan.note_training_code()
+        if plan.nodes > 1:
+            task = [sys.executable, "-P", "-m", "hzlib.campaign", *sys.argv[1:], "--task"]
+            raise SystemExit(slurm.run_on_each_node(task, plan.nodes, campaign.cluster.train.cpus))
+        # Snakemake itself may have been started by `srun --ntasks`; those tasks are not ours.
+        os.environ.pop("SLURM_STEP_NUM_TASKS", None)
+    names = "seed", "model", "router", "sampler", "train"
+    train(
+        manifest.parent,
+        files.burn_in if plan.parts("burn_in") else None,
+        files.training_state(plan.trajectory),
+        output,
+        files.metrics,
+        **{name: getattr(campaign, name) for name in names},
+    )
 
 
 def train(
