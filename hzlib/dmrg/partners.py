@@ -19,7 +19,7 @@ def partners(system: Hamiltonian, tree: Tree) -> Iterator[Tree]:
     system = system.normalised()
     if not system.field.any():
         tensors = tuple(tensor.conj() for tensor in tree.tensors)
-        yield turned(Tree(tree.children, tensors, tree.top.conj()), (2j * SPIN[1]).real)
+        yield turned(Tree(tree.children, tensors, tree.top.conj()), lambda _: (2j * SPIN[1]).real)
     axes = np.concatenate([frames(system)[0], frames(system)[-1]])
     for k, axis in enumerate(axes):
         rotation = 2 * np.outer(axis, axis) - np.eye(3)
@@ -28,7 +28,9 @@ def partners(system: Hamiltonian, tree: Tree) -> Iterator[Tree]:
             np.abs(changes).max(initial=0), np.abs(system.field @ rotation - system.field).max()
         )
         if change < 1e-12 and np.abs(axes[:k] @ axis).max(initial=0) < 0.99:
-            yield turned(tree, np.real_if_close(2 * np.tensordot(axis, SPIN, 1)))
+            yield turned(
+                tree, lambda _, axis=axis: np.real_if_close(2 * np.tensordot(axis, SPIN, 1))
+            )
 
 
 def superposed(first: Tree, second: Tree) -> Tree:

@@ -59,14 +59,16 @@ class Problem:
     def to_own_frame(self, tree: Tree) -> Tree:
         """Real if the problem is, and the tensors are but for rounding."""
         if self._spinor_map is not None:
-            tree = turned(tree, self._spinor_map)
+            tree = turned(tree, lambda _: self._spinor_map)
         arrays = (*tree.tensors, tree.top)
         if self.real and all(np.abs(array.imag).max() < 1e-13 for array in arrays):
             return Tree(tree.children, tuple(tensor.real for tensor in tree.tensors), tree.top.real)
         return tree
 
     def to_input_frame(self, tree: Tree) -> Tree:
-        return tree if self._spinor_map is None else turned(tree, self._spinor_map.conj().T)
+        return (
+            tree if self._spinor_map is None else turned(tree, lambda _: self._spinor_map.conj().T)
+        )
 
     @cached_property
     def _spinor_map(self) -> Complex[np.ndarray, "2 2"] | None:

@@ -28,7 +28,9 @@ def fidelity(systems: tuple[Hamiltonian, Hamiltonian], bra: Tree, ket: Tree) -> 
         characters = np.kron([[0.5, 0.5], [0.5, -0.5]], characters)
 
     def by_sector(first: Tree, second: Tree) -> np.ndarray:
-        return characters @ [overlap(first, turned(second, turn)) for turn in turns]
+        return characters @ [
+            overlap(first, turned(second, lambda _, turn=turn: turn)) for turn in turns
+        ]
 
     across = by_sector(bra, ket)
     sector = np.abs(across).argmax()

@@ -1,7 +1,7 @@
-"""The tree wavefunction, of any binary shape, as NumPy arrays."""
+"""The tree wavefunction, of any binary shape, written out as dense NumPy arrays."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Inexact, Int
@@ -15,8 +15,8 @@ children[k]. Children come before their parent, so the last vertex is the root."
 class Tree:
     """|Ψ⟩ = Σ_o top[o] |root, o⟩, with |node k, o⟩ = Σ_ab tensors[k][a, b, o] |left, a⟩ |right, b⟩.
 
-    A site's two states are up and down. `top` has length 1, except that a single site has no node
-    and `top` is its spinor. Tensors are real or complex, in the Hamiltonian's own frame.
+    On a site, m falls from +s. `top` has length 1, except that a single site has no node and `top`
+    is its state. Tensors are real or complex, in the Hamiltonian's own frame.
     """
 
     children: Children
@@ -30,7 +30,10 @@ class Tree:
     @property
     def dimensions(self) -> list[int]:
         """The length of each vertex's upward bond."""
-        return [2] * self.n_sites + [tensor.shape[2] for tensor in self.tensors]
+        sizes = [len(self.top)] * self.n_sites + [tensor.shape[2] for tensor in self.tensors]
+        for (left, right), tensor in zip(self.children.tolist(), self.tensors, strict=True):
+            sizes[left], sizes[right] = tensor.shape[:2]
+        return sizes
 
     @property
     def bond_dimension(self) -> int:
@@ -141,12 +144,12 @@ def random_tree(
     return isometric(Tree(children, tensors, draw(dimensions[-1])))
 
 
-def turned(tree: Tree, matrix: Inexact[np.ndarray, "2 2"]) -> Tree:
-    """The state with `matrix` applied to every site."""
+def turned(tree: Tree, matrix: Callable[[int], Inexact[np.ndarray, "states states"]]) -> Tree:
+    """The state with matrix(2s + 1) applied to every site."""
     if tree.n_sites == 1:
-        return Tree(tree.children, (), matrix @ tree.top)
+        return Tree(tree.children, (), matrix(len(tree.top)) @ tree.top)
     tensors = []
     for tensor, (left, right) in zip(tree.tensors, tree.children < tree.n_sites, strict=True):
-        tensor = np.tensordot(matrix, tensor, 1) if left else tensor
-        tensors.append(matrix @ tensor if right else tensor)
+        tensor = np.tensordot(matrix(len(tensor)), tensor, 1) if left else tensor
+        tensors.append(matrix(tensor.shape[1]) @ tensor if right else tensor)
     return Tree(tree.children, tuple(tensors), tree.top)

@@ -1,0 +1,1 @@
+"""Block-sparse tensors over a fusion rule, and the linear algebra on them."""

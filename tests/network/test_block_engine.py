@@ -1,0 +1,122 @@
+"""The block-sparse kernels of every group, against dense matrices."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hzlib.network import environments
+from hzlib.network.assembly import tree_operator
+from hzlib.network.block_state import BlockTree, block_overlap, canonical, in_sector, plain
+from hzlib.network.bonds import Allowance, split
+from hzlib.network.environments import Environments, expectation
+from hzlib.network.squares import squared
+from hzlib.network.state import balanced_shape, chain_shape, written_out
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.backend import Noise
+from hzlib.tensors.blocks import Fusion, space_of
+from hzlib.tensors.groups import NONE, SU2, U1, Z2
+from tests.dense import random_any_system, random_shape, sparse_matrix
+
+SPINS = {"halves": [0.5] * 6, "mixed": [1, 0.5, 1.5, 0.5]}
+
+
+def symmetric_system(group, spins, rng):
+    """Every kind of term that the group allows, on all pairs."""
+    if group is NONE:
+        return replace(random_any_system(spins, rng), offset=0.0)
+    n, draw = len(spins), rng.normal
+    pairs = np.argwhere(np.triu(np.ones((n, n)), 1))
+    exchange, field = draw(size=(len(pairs), 1, 1)) * np.eye(3), np.zeros((n, 3))
+    sizes = {"biquadratic": 2, "chirality": 3, "dot_dot": 4} | ({"zzz": 3} if group is U1 else {})
+    sizes |= {"xzy": 3, "xxxx": 4} if group is Z2 else {}
+    terms = [[draw(), name, rng.permutation(n)[:size]] for name, size in sizes.items()]
+    terms += [[0.3, "dot_dot", [0, 1, 1, 2]], [0.3, "dot_dot", [1, 2, 0, 1]]]
+    if group is not SU2:
+        field[:, 2], exchange[:, 2, 2], exchange[:, 0, 1] = (
+            draw(size=n),
+            *draw(size=(2, len(pairs))),
+        )
+        exchange[:, 1, 0] = -exchange[:, 0, 1] if group is U1 else draw(size=len(pairs))
+    return Hamiltonian(n, pairs, exchange, field, spins=spins, terms=terms)
+
+
+def random_state(group, spins, children, rng):
+    """Two multiplets in each sector, and a total that is not the smallest."""
+    spaces, tensors = [space_of(group.site_sectors(round(2 * s) + 1)) for s in spins], []
+    for left, right in children.tolist():
+        fusion = Fusion(group, 2, spaces[left], spaces[right])
+        spaces.append({sector: min(size, 2) for sector, size in fusion.space.items()})
+        if len(tensors) == len(children) - 1:
+            spaces[-1] = {sorted(fusion.space, key=abs)[:2][-1]: 1}
+        rows = {
+            q: rng.normal(size=(m, fusion.space[q], 2)) @ [1, 1j] for q, m in spaces[-1].items()
+        }
+        tensors.append(fusion.tensor(rows))
+    total = next(iter(spaces[-1]))
+    return BlockTree(group, children, tuple(tensors), member=(total - 2) * (group is SU2))
+
+
+def vector_of(state):
+    vector = written_out(state.dense()).ravel()
+    return vector / np.linalg.norm(vector)
+
+
+@pytest.mark.parametrize("shape", ["chain", "balanced", "random, not fused"])
+@pytest.mark.parametrize("spins", SPINS)
+@pytest.mark.parametrize("group", [NONE, Z2, U1, SU2], ids=str)
+def test_the_energy_at_every_centre_is_the_dense_one(monkeypatch, group, spins, shape):
+    rng, spins = np.random.default_rng(0), SPINS[spins]
+    system, order = symmetric_system(group, spins, rng), rng.permutation(len(spins))
+    shapes = {"chain": chain_shape(order), "balanced": balanced_shape(order)}
+    if shape not in shapes:
+        monkeypatch.setattr(environments, "_MOST_FUSED_ROWS", -1)
+    children = shapes.get(shape, random_shape(len(spins), rng))
+    state, operator = (
+        random_state(group, spins, children, rng),
+        tree_operator(system, group, children),
+    )
+    vector = vector_of(state)
+    image = sparse_matrix(system) @ vector - system.offset * vector
+    energy = np.vdot(vector, image).real
+    assert expectation(operator, state) == pytest.approx(energy, abs=1e-11)
+
+    centred = Environments(operator, state)
+    for target in centred.topology.round_trip(centred.centre, lambda *_: True):
+        local = centred.local(centred.leg_to(target))
+        centre = local.flattened(centred.tensors[centred.centre])
+        assert np.vdot(centre, local(centre)) == pytest.approx(energy, abs=1e-10)
+        unit = np.eye(len(centre), dtype=complex)[-1]
+        assert local.diagonal()[-1] == pytest.approx(local(unit)[-1].real, abs=1e-10)
+        parts = split(local, local.matrices(centre), Allowance(12), Noise(rng))
+        if parts.discarded_weight > 1e-13:
+            parts = split(local, local.matrices(centre), Allowance(99), Noise(rng))
+        centred.detach(local, parts.basis)
+        images = centred.bond_operator(target)(parts.bond)
+        on_bond = sum(np.vdot(parts.bond[q], images[q]) for q in parts.bond)
+        assert on_bond == pytest.approx(energy, abs=1e-10)
+        centred.absorb(target, parts.bond)
+    assert abs(np.vdot(vector_of(centred.state()), vector)) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("group", [Z2, U1, SU2], ids=str)
+def test_overlaps_and_conversions_keep_the_dense_vector(group):
+    rng, spins = np.random.default_rng(1), SPINS["mixed"]
+    children = random_shape(len(spins), rng)
+    bra, ket = (canonical(random_state(group, spins, children, rng)) for _ in range(2))
+    assert block_overlap(bra, ket) == pytest.approx(np.vdot(vector_of(bra), vector_of(ket)))
+    labels = (U1, ket.member) if group is SU2 else (group, ket.total)
+    again = in_sector(plain(ket.dense()), *labels)
+    assert abs(np.vdot(vector_of(again), vector_of(ket))) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("shape", [chain_shape, balanced_shape])
+@pytest.mark.parametrize("group", [NONE, Z2, U1, SU2], ids=str)
+def test_the_squared_operator_gives_the_dense_second_moment(group, shape):
+    rng, spins = np.random.default_rng(2), [0.5, 1, 0.5, 1.5, 0.5]
+    system, children = symmetric_system(group, spins, rng), shape(range(5))
+    system = replace(system, terms=[[0.7, "chirality", [0, 2, 3]]])
+    state = random_state(group, spins, children, rng)
+    image = sparse_matrix(system) @ vector_of(state) - system.offset * vector_of(state)
+    moment = expectation(squared(tree_operator(system, group, children)), state)
+    assert moment == pytest.approx(np.vdot(image, image).real, rel=1e-12)
