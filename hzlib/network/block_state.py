@@ -74,7 +74,7 @@ class BlockTree:
 
     @property
     def multiplets(self) -> int:
-        """The largest count of multiplets on any bond; that of states, unless the group is SU(2)."""
+        """The most multiplets on any bond: states, unless the group is SU(2)."""
         return max((sum(one.legs[2].values()) for one in self.tensors), default=1)
 
     @property
@@ -131,7 +131,7 @@ def _places(group: Group, space: Space, is_site: bool) -> dict[int, slice]:
 
 
 def canonical(state: BlockTree) -> BlockTree:
-    """The same state with norm 1 in double precision, and every tensor an isometry towards the root."""
+    """The same state in double precision, with norm 1 and isometries towards the root."""
     if not state.tensors:
         return dataclasses.replace(state, top=state.top / np.linalg.norm(state.top))
     dtype, bonds, tensors = complex if state.is_complex else float, {}, []
@@ -191,7 +191,7 @@ def abelian(state: BlockTree) -> BlockTree:
 
 
 def plain(tree: Tree, rotation: Rotation | None = None) -> BlockTree:
-    """A dense tree of the input's frame as a state with no group, held in the spins rotation · S."""
+    """A dense tree of the input's frame as a state with no group, in the spins rotation · S."""
     rotation = np.eye(3) if rotation is None else rotation
     tree = rotated(tree, rotation)
     arrays = [*tree.tensors[:-1], *(one @ tree.top[:, None] for one in tree.tensors[-1:])]
