@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run setup test test-slow test-slurm lint dry-run bench
+.PHONY: run setup test test-slow test-slurm lint dry-run gpu-check bench
 
 run: setup
 	$(BIN)/snakemake
@@ -30,6 +30,10 @@ lint: .venv/installed-dev
 dry-run: setup
 	for config in config/*.yaml; do $(BIN)/snakemake --dry-run --quiet rules --configfile "$$config" || exit; done
 	$(BIN)/snakemake --dry-run --quiet rules --profile slurm
+
+# Installs nothing, so that it runs on a node with no network: in .venv, or else in $(PYTHON).
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m hzlib.gpu_check $(ARGS)
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)
