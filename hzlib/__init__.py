@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hzlib.api.building import hamiltonian, hamiltonians
-    from hzlib.api.solving import prepare, prepare_all, solve, sweep
-    from hzlib.api.state import State, load
+    from hzlib.api.loading import load, load_all
+    from hzlib.api.solving import exact, prepare, prepare_all, solve, sweep
+    from hzlib.api.state import State
     from hzlib.api.walkers import Walkers, burn_in, local_energy, local_spin, step
     from hzlib.errors import HzlibError
     from hzlib.systems.hamiltonian import Hamiltonian
@@ -20,9 +21,11 @@ __all__ = [
     "State",
     "Walkers",
     "burn_in",
+    "exact",
     "hamiltonian",
     "hamiltonians",
     "load",
+    "load_all",
     "local_energy",
     "local_spin",
     "prepare",
@@ -35,8 +38,9 @@ _HOMES = {
     "errors": ("HzlibError",),
     "systems.hamiltonian": ("Hamiltonian",),
     "api.building": ("hamiltonian", "hamiltonians"),
-    "api.solving": ("prepare", "prepare_all", "solve", "sweep"),
-    "api.state": ("State", "load"),
+    "api.solving": ("exact", "prepare", "prepare_all", "solve", "sweep"),
+    "api.state": ("State",),
+    "api.loading": ("load", "load_all"),
     "api.walkers": ("Walkers", "burn_in", "local_energy", "local_spin", "step"),
 }
 

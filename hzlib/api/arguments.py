@@ -1,6 +1,7 @@
 """Checks of a caller's arguments, in the words of the call."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from hzlib.config.base import Section
 from hzlib.errors import HzlibError
+from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import listed, quoted, suggestion
 
 Settings = TypeVar("Settings", bound=Section)
@@ -37,6 +39,17 @@ def whole(name: str, value: Any, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise HzlibError(f"{name}: give a whole number of at least {least}, not {quoted(value)}.")
     return int(value)
+
+
+def sites_of(system: Hamiltonian, sites: Any) -> list[int]:
+    if not isinstance(sites, Iterable) or isinstance(sites, str):
+        raise HzlibError(f"sites: give a list of sites, such as [0, 1], not {quoted(sites)}.")
+    chosen = [whole("sites", site) for site in sites]
+    if max(chosen, default=0) >= system.n_sites or len(set(chosen)) < len(chosen):
+        raise HzlibError(
+            f"sites: list each once, counting from 0 to {system.n_sites - 1}, not {quoted(chosen)}."
+        )
+    return chosen
 
 
 def path_of(name: str, value: Any) -> Path:

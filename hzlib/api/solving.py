@@ -1,16 +1,19 @@
 """From Hamiltonians to states."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hzlib.api.arguments import PathLike, expect, path_of, settings_of, whole
 from hzlib.api.building import hamiltonian, hamiltonians
 from hzlib.api.state import State
-from hzlib.config.refinement import FinetuneSettings
+from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.refinement import ExactSettings, FinetuneSettings
 from hzlib.errors import HzlibError
+from hzlib.levels.exact import diagonalisation
 from hzlib.model.network import Network
 from hzlib.network.state import Tree
+from hzlib.solver.evaluate import check_sites
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow
 from hzlib.solver.zero_shot import zero_shot
@@ -28,9 +31,12 @@ def solve(
     method: str = _DEFAULT.method,
     states: int = 1,
     sz: float | None = None,
+    total_spin: float | str | None = None,
     symmetry: bool = False,
     momentum: Sequence[float] | None = None,
     sector: int | None = None,
+    observables: bool = False,
+    measure: Mapping[str, Any] | PathLike | None = None,
     model: PathLike | None = None,
     start: State | None = None,
     seed: int = 0,
@@ -38,22 +44,24 @@ def solve(
     """The ground state of a Hamiltonian, or of anything that `hamiltonian` takes.
 
     It stops once converged, or at the first budget that runs out: `seconds`, `max_bond` (the
-    largest χ) or `max_sweeps`. `states` asks for that many of the lowest energies, and `sz` for
-    one sector of total S_z. The tree of the shipped model, or of `model`, a campaign's
+    largest χ) or `max_sweeps`. `states` asks for that many of the lowest energies, and `sz` or
+    `total_spin` for one sector. The tree of the shipped model, or of `model`, a campaign's
     train/model.eqx, joins the race of tree shapes; with `start`, there is no race and that state
     is refined further.
 
     `symmetry` sums the tree over the Hamiltonian's symmetries, in the sector that gets lowest, or
-    in the one with this `momentum` (in units of π) or this number `sector`.
+    in the one with this `momentum` (in units of π) or this number `sector`. `observables` and
+    `measure` add their columns to the state's `summary()`.
     """
     budgets = {"seconds": seconds, "max_bond": max_bond, "max_sweeps": max_sweeps}
     projection = {"symmetry": symmetry, "momentum": momentum, "sector": sector}
-    settings = settings_of(
-        FinetuneSettings, **budgets, **projection, method=method, states=states, sz=sz
-    )
+    levels = {"states": states, "sz": sz, "total_spin": total_spin}
+    settings = settings_of(FinetuneSettings, **budgets, **projection, **levels, method=method)
+    evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
     if start is not None:
         expect("start", start, State, "solve")
     system = hamiltonian(system).in_sector(settings.sz)
+    check_sites(system, evaluation)
     refined = finetune(
         system,
         settings,
@@ -61,7 +69,26 @@ def solve(
         model=_network(model),
         start=None if start is None else start._refined.tree,
     )
-    return State(system, refined)
+    return State(system, refined, _evaluation=evaluation)
+
+
+def exact(
+    system: Any,
+    *,
+    states: int = 1,
+    sz: float | None = None,
+    total_spin: float | str | None = None,
+    momentum: Sequence[float] | None = None,
+    observables: bool = False,
+    measure: Mapping[str, Any] | PathLike | None = None,
+) -> State:
+    """Like `solve`, by exact diagonalisation in every sector that the quantum numbers allow."""
+    sector = {"sz": sz, "total_spin": total_spin, "momentum": momentum}
+    settings = settings_of(ExactSettings, states=states, **sector)
+    evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
+    system = hamiltonian(system).in_sector(settings.sz)
+    check_sites(system, evaluation)
+    return State(system, diagonalisation(system, settings)(), _evaluation=evaluation)
 
 
 def sweep(systems: Any, along: str, **options: Any) -> list[State]:

@@ -2,43 +2,51 @@
 
 import copy
 import dataclasses
-import json
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
-import h5py
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Inexact
 from numpy.typing import ArrayLike
 
-from hzlib.api.arguments import PathLike, expect, path_of, settings_of, whole
+from hzlib.api.arguments import PathLike, expect, path_of, settings_of, sites_of, whole
 from hzlib.config.evaluation import EvaluateSettings
+from hzlib.ed.exact import bits
 from hzlib.errors import HzlibError
-from hzlib.network.correlations import Densities, all_correlations, pair_correlations, spins
-from hzlib.network.observables import observables
-from hzlib.network.operators import bond_densities
+from hzlib.levels.ground import GroundSpace, ground_space
+from hzlib.levels.observables import all_correlations, observables, operator_of
+from hzlib.levels.pure import SMALL_BITS, Measured, measured
+from hzlib.levels.state import Levels, as_levels
+from hzlib.network.conversion import to_mps
 from hzlib.network.overlap import overlap
-from hzlib.network.state import Tree, isometric
+from hzlib.network.reduced import schmidt_values
+from hzlib.network.state import Tree
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.following import with_columns
-from hzlib.store.states import AnyState, load_state, save_state
-from hzlib.systems.formats.native import from_native
+from hzlib.store.states import AnyState, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc import results as projection_results
+from hzlib.systems.names import within
+from hzlib.vmc import results as projected
 from hzlib.vmc.state import ProjectedState
+
+_MOST_ROWS = {False: 4096, True: 64}  # of a density matrix, contracted and sampled
+_NOTHING = EvaluateSettings(samples=0)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class State:
-    """What `solve`, `sweep`, `prepare` and `load` return.
+    """What `solve`, `exact`, `sweep`, `prepare` and `load` return.
 
-    Everything is in the input's site order, frame and units.
+    Everything is in the input's site order, frame and units. If the ground state is degenerate,
+    means are over all of its space, and each of `levels` is one state in it.
     """
 
     system: Hamiltonian
     _refined: AnyState
     _columns: dict[str, Any] = dataclasses.field(default_factory=dict)  # those that a sweep adds
+    _evaluation: EvaluateSettings = _NOTHING  # what `summary` measures unasked
 
     @property
     def energy(self) -> float:
@@ -47,15 +55,28 @@ class State:
         That of a projected state is sampled; `summary()` has its error.
         """
         if isinstance(self._refined, ProjectedState):
-            return float(projection_results.summary(self.system, self._refined)[0]["energy"])
+            return float(projected.summary(self.system, self._refined)[0]["energy"])
         return float(self._refined.energy)
 
     @property
     def energies(self) -> Float[np.ndarray, " states"]:
-        """The lowest levels, as many as `solve` was asked for."""
+        """The lowest levels, as many as were asked for."""
+        return np.array([level.energy for level in self.levels])
+
+    @cached_property
+    def levels(self) -> list["State"]:
+        """The state of each of `energies`, by itself."""
         if isinstance(self._refined, ProjectedState):
-            return np.array([self.energy])
-        return np.array(self._refined.energies or [self.energy])
+            return [self]
+        found = as_levels(self.system, self._refined)
+        return [State(self.system, found.level(index)) for index in range(len(found.listed))]
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Those of `total_spin`, `sz`, `parity` and `momentum` that the first level has."""
+        if isinstance(state := self._refined, ProjectedState):
+            return projected.labels(self.system, state.projection)
+        return copy.deepcopy(as_levels(self.system, state).spectrum.levels[0].labels)
 
     @property
     def converged(self) -> bool:
@@ -64,52 +85,116 @@ class State:
 
     @property
     def warnings(self) -> list[str]:
-        """Sentences on what not to trust."""
-        return self.summary()["warnings"]
+        """Sentences on what not to trust, with those on what has been measured so far."""
+        warnings = self.summary()["warnings"]
+        measured = self._space.row()["warnings"] if "_space" in vars(self) else []
+        return list(dict.fromkeys([*warnings, *measured]))
 
     def summary(
-        self, *, samples: int = 0, renyi2: Iterable[int] = (), seed: int = 0
+        self,
+        *,
+        samples: int = 0,
+        renyi2: Iterable[int] = (),
+        observables: bool = False,
+        measure: Mapping[str, Any] | PathLike | None = None,
+        seed: int = 0,
     ) -> dict[str, Any]:
-        """The row that `hzlib solve --json` prints.
-
-        `samples` adds the sampled columns, and `renyi2` adds −ln Tr ρ² of those sites.
-        """
-        settings = settings_of(EvaluateSettings, samples=samples, renyi2=renyi2)
-        if settings.samples or settings.renyi2:
-            return self._row(settings, whole("seed", seed))
-        return copy.deepcopy(self._plain_row)
+        """The columns that `hzlib solve --json` prints, with the flags of these names."""
+        given = {"samples": samples, "renyi2": renyi2, "observables": observables}
+        asked = settings_of(EvaluateSettings, **given, measure=measure)
+        if asked == _NOTHING:
+            return copy.deepcopy(self._own_row)
+        added = {name: value for name, value in asked if value}
+        return self._row(self._evaluation.model_copy(update=added), whole("seed", seed))
 
     def spin(self) -> Float[np.ndarray, "sites 3"]:
         """⟨S_i^a⟩."""
         if isinstance(self._refined, ProjectedState):
             return self._sampled["spin"].copy()
-        return spins(self._tree, self._densities)
+        return self._space.spin()
 
     def correlations(self, pairs: ArrayLike | None = None) -> Float[np.ndarray, "*pairs 3 3"]:
         """Re⟨S_i^a S_j^b⟩ as [i, j, a, b], or as [pair, a, b] for a list of pairs (i, j)."""
-        sampled = (
-            self._sampled["correlations"] if isinstance(self._refined, ProjectedState) else None
-        )
-        if pairs is None and sampled is not None:
-            return sampled.copy()
+        is_sampled = isinstance(self._refined, ProjectedState)
         if pairs is None:
-            return all_correlations(self._tree, self._densities)
+            return (
+                self._sampled["correlations"].copy()
+                if is_sampled
+                else all_correlations(self._space)
+            )
         settings = settings_of(EvaluateSettings, pairs=pairs)
         check_sites(self.system, settings)
         chosen = np.array(settings.pairs, np.int64).reshape(-1, 2)
-        if sampled is not None:
-            return sampled[*chosen.T]
-        return pair_correlations(self._tree, self._densities, chosen)
+        if is_sampled:
+            return self._sampled["correlations"][*chosen.T]
+        return self._space.correlations(chosen)
 
     def observables(self) -> dict[str, Any]:
-        """Every contracted observable, and the tree whose cuts they name, as in results.h5.
+        """Every observable, and the tree whose cuts the entropies name, as in results.h5.
 
         Those of a projected state are sampled, and each has its `_error`.
         """
         if isinstance(self._refined, ProjectedState):
             return copy.deepcopy(self._sampled)
-        numbers, arrays = observables(self.system, self._tree, self._densities)
-        return numbers | arrays | {"tree/children": self._tree.children.copy()}
+        numbers, arrays = observables(self._space)
+        return numbers | arrays | {"degeneracy": self._space.degeneracy}
+
+    def expect(self, terms: Any, *, error: bool = False, samples: int = 2048, seed: int = 0) -> Any:
+        """The mean of a sum of rows [coefficient, name, [sites]]; real if the sum is Hermitian.
+
+        With `error`, also its standard error, which is 0 unless the state is projected.
+        """
+        with within("terms"):
+            products, is_hermitian = operator_of(self.system, terms)
+        (mean,), (spread,) = self._means([products], samples, seed)
+        value = float(mean.real) if is_hermitian else complex(mean)
+        return (value, float(spread)) if error else value
+
+    def density_matrix(
+        self, sites: Iterable[int], *, error: bool = False, samples: int = 2048, seed: int = 0
+    ) -> Any:
+        """ρ of these sites. The first is the slowest index, and m falls from +s.
+
+        With `error`, also each entry's standard error.
+        """
+        chosen, is_sampled = sites_of(self.system, sites), isinstance(self._refined, ProjectedState)
+        sizes = [self.system.sites[site].dimension for site in chosen]
+        if (rows := math.prod(sizes)) > (most := _MOST_ROWS[is_sampled]):
+            raise HzlibError(f"sites: their matrix would have over {most} rows. Choose fewer.")
+        if not is_sampled:
+            matrix = self._space.density_matrix(chosen) if chosen else np.ones((1, 1))
+            return (matrix, np.zeros((rows, rows))) if error else matrix
+        # ρ[a, b] = ⟨|b⟩⟨a|⟩
+        kets, states = np.eye(2), list(np.ndindex(*sizes))
+        units = [
+            [(1, {i: np.outer(kets[n], kets[m]) for i, m, n in zip(chosen, a, b, strict=True)})]
+            for a in states
+            for b in states
+        ]
+        matrix, spread = (
+            np.reshape(one, (rows, rows)) for one in self._means(units, samples, seed)
+        )
+        matrix = (matrix + matrix.conj().T) / 2
+        return (matrix, spread) if error else matrix
+
+    def schmidt_values(self, sites: Iterable[int]) -> Float[np.ndarray, " values"]:
+        """Between these sites and the others, descending. Their squares add up to 1."""
+        chosen = sites_of(self.system, sites)
+        self._refuse_projected()
+        state = self._space.pure("Schmidt values are")
+        return schmidt_values(state.tree, state.densities, chosen)
+
+    def to_vector(self) -> Inexact[np.ndarray, " states"]:
+        """One state, with norm 1. Site 0 is the slowest index, and m falls from +s."""
+        if isinstance(self._refined, ProjectedState):
+            return projected.to_vector(self.system, self._refined.projection)
+        return self._pure.to_vector()
+
+    def to_mps(
+        self, max_bond: int | None = None
+    ) -> tuple[list[int], list[Inexact[np.ndarray, "left site right"]]]:
+        """One state, as an order of the sites and a left-canonical array for each in turn."""
+        return to_mps(self._tree, None if max_bond is None else whole("max_bond", max_bond, 1))
 
     def overlap(self, other: "State") -> complex:
         """⟨self|other⟩. Above 24 sites, one state must have been solved from the other."""
@@ -124,52 +209,55 @@ class State:
         bond = self._refined.bond_dimension
         return (
             f"<State of {self.system.tag!r}: {self.system.n_sites} sites, energy {self.energy:.12g}"
-            f", χ = {bond}, {'' if self.converged else 'not '}converged>"
+            f"{f', χ = {bond}' if bond else ''}, {'' if self.converged else 'not '}converged>"
         )
 
-    @cached_property
-    def _tree(self) -> Tree:
+    def _refuse_projected(self) -> None:
         if isinstance(self._refined, ProjectedState):
             raise HzlibError(
-                f"{self.system.tag}: a projected state is a sum of trees, and has neither overlaps "
-                "nor walkers. Solve without `symmetry`."
+                f"{self.system.tag}: a projected state is a sum of trees, and has no overlaps, "
+                "Schmidt values, matrix product form or walkers. Solve without `symmetry`."
             )
-        return isometric(self._refined.tree)
 
     @cached_property
-    def _densities(self) -> Densities:
-        return bond_densities(self._tree)
+    def _space(self) -> GroundSpace:
+        assert not isinstance(self._refined, ProjectedState)
+        return ground_space(self.system, self._refined)
+
+    @cached_property
+    def _pure(self) -> Measured:
+        """A small system's unique ground state is the very one that its means are taken in."""
+        self._refuse_projected()
+        if isinstance(self._refined, Levels):
+            return self._refined.first
+        if bits(self.system) <= SMALL_BITS and self._space.is_pure:
+            return self._space.first
+        return measured(self.system, self._refined.tree)
+
+    @property
+    def _tree(self) -> Tree:
+        return self._pure.tree
+
+    def _means(self, operators: list, samples: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        samples, rng = whole("samples", samples, 2), np.random.default_rng(whole("seed", seed))
+        if isinstance(self._refined, ProjectedState):
+            return projected.means(self.system, self._refined.projection, operators, samples, rng)
+        return np.array(self._space.expect(operators)), np.zeros(len(operators))
 
     @cached_property
     def _sampled(self) -> dict[str, Any]:
         assert isinstance(self._refined, ProjectedState)
         settings, rng = EvaluateSettings(observables=True), np.random.default_rng(0)
-        row, arrays = projection_results.observed(
-            self.system, self._refined.projection, settings, rng
-        )
+        row, arrays = projected.observed(self.system, self._refined.projection, settings, rng)
         return row | arrays
 
     @cached_property
-    def _plain_row(self) -> dict[str, Any]:
-        return self._row(EvaluateSettings(samples=0), 0)
+    def _own_row(self) -> dict[str, Any]:
+        return self._row(self._evaluation, 0)
 
     def _row(self, settings: EvaluateSettings, seed: int) -> dict[str, Any]:
         check_sites(self.system, settings)
-        result = evaluate(self.system, self._refined, settings, seed=seed)
+        result = evaluate(
+            self.system, self._refined, settings, seed=seed, space=lambda: self._space
+        )
         return with_columns(result, self._columns).row
-
-
-def load(path: PathLike) -> State:
-    """The state that `State.save` wrote."""
-    path = path_of("path", path)
-    if not path.is_file():
-        raise HzlibError(f"{path}: no such file. Give one that State.save wrote.")
-    if not h5py.is_hdf5(path):
-        raise HzlibError(f"{path} is no saved state. A Hamiltonian is read by hzlib.hamiltonian.")
-    refined = load_state(path)
-    try:
-        with h5py.File(path, "r") as file:
-            system, columns = (json.loads(file[name][()]) for name in ("system", "columns"))
-    except (OSError, KeyError, ValueError):
-        raise HzlibError(f"{path} holds no Hamiltonian. Give one that State.save wrote.") from None
-    return State(from_native(system), refined, columns)

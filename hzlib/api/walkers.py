@@ -7,6 +7,7 @@ from jaxtyping import Complex, Float
 
 from hzlib.api.arguments import expect, whole
 from hzlib.api.state import State
+from hzlib.errors import HzlibError
 from hzlib.network.couplings import compress_couplings
 from hzlib.network.local_spin import local_spins
 from hzlib.network.measurement import direct_bras, heat_bath
@@ -34,6 +35,8 @@ class Walkers:
 def burn_in(state: State, walkers: int = 256, *, seed: int = 0) -> Walkers:
     """Walkers in equilibrium. A tree is sampled exactly, so there are no steps to choose."""
     expect("state", state, State, "solve or hzlib.prepare")
+    if not state.system.is_quadratic_spin_half:
+        raise HzlibError("state: walkers need spins 1/2 with terms on one or two sites.")
     seed = whole("seed", seed)
     rng = np.random.default_rng([seed, 0])
     return Walkers(state, direct_bras(state._tree, whole("walkers", walkers, 1), rng), seed)

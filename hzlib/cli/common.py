@@ -5,15 +5,18 @@ import inspect
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from pydantic import ValidationError
 
+from hzlib.config.base import Section
 from hzlib.config.systems import ReadOptions
 from hzlib.errors import HzlibError
 
 if TYPE_CHECKING:
+    from hzlib.store.results import Result
     from hzlib.systems.hamiltonian import Hamiltonian
 
 Inputs = Annotated[
@@ -31,7 +34,21 @@ Sz = Annotated[
 States = Annotated[
     int | None, typer.Option("--states", metavar="K", min=1, help="Add the lowest K energies.")
 ]
+TotalSpin = Annotated[
+    str | None,
+    typer.Option("--total-spin", metavar="S", help="Keep to the states of total spin S."),
+]
+Observables = Annotated[
+    bool, typer.Option("--observables", help="Add spin and correlations (see --json, --out).")
+]
+Measure = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Add the means of this file's named operators.")
+]
+Settings = TypeVar("Settings", bound=Section)
 
+# Left out of the table: on standard error already, or of interest to scripts only.
+_NOT_IN_TABLE = ("warnings", "method", "category", "sweep", "ensemble")
+_LABELS = {"total_spin": "S", "sz": "sz", "parity": "parity", "momentum": "k"}
 _DIGITS = {"seconds": 3, "relative_gap": 3, "v_score": 3, "variance": 3, "tau": 3, "r_hat": 4}
 _DIGITS |= {"effective_samples": 6}
 
@@ -83,6 +100,45 @@ def read_inputs(
     for warning, (tag, *others) in tags.items():
         warn(f"warning: {tag}{f' and {len(others)} more' if others else ''}: {warning}")
     return systems
+
+
+def settings_of(section: type[Settings], **values: Any) -> Settings:
+    try:
+        return section(**values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = str(first["loc"][0]).replace("_", "-")
+        raise HzlibError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}.") from None
+
+
+def shown_row(
+    system: "Hamiltonian", result: "Result", states: int | None, as_json: bool
+) -> dict[str, Any]:
+    """With all its arrays, or cut down for the table. New warnings go to standard error."""
+    for warning in result.row["warnings"]:
+        if warning not in (*system.warnings, result.row.get("error")):
+            warn(f"warning: {system.tag}: {warning}")
+    row: dict[str, Any] = result.row | {"warnings": "; ".join(result.row["warnings"])}
+    if states and "energy" in row and not row.get("energies"):
+        row["energies"] = [row["energy"]]
+    if as_json:
+        arrays = {name: array for name, array in result.arrays.items() if name not in row}
+        # JSON has no complex numbers, so they are [real, imaginary].
+        return row | {
+            name: array[..., None].view(float) if array.dtype.kind == "c" else array
+            for name, array in arrays.items()
+        }
+    row |= dict.fromkeys(_NOT_IN_TABLE) | {"energy_error": row.get("energy_error") or None}
+    row["levels"] = [*filter(None, map(_labels, row.get("levels") or ()))]
+    for end in "", "_error":
+        row |= {f"<{name}>{end}": mean for name, mean in row.pop(f"expectations{end}", {}).items()}
+    return row
+
+
+def _labels(level: Mapping[str, Any]) -> str:
+    """Such as S=1 sz=-1 k=0.5,1."""
+    given = {short: level[name] for name, short in _LABELS.items() if name in level}
+    return " ".join(f"{short}={_cell(one, 5).replace(' ', ',')}" for short, one in given.items())
 
 
 def warn(text: str) -> None:

@@ -1,13 +1,31 @@
 """hzlib exact."""
 
-import time
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
 
-from hzlib.cli.common import AsJson, Inputs, States, Sz, print_rows, read_inputs, with_read_options
+import typer
+
+from hzlib.cli.common import (
+    AsJson,
+    Inputs,
+    Measure,
+    Observables,
+    States,
+    Sz,
+    TotalSpin,
+    print_rows,
+    read_inputs,
+    settings_of,
+    shown_row,
+    with_read_options,
+)
+from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.refinement import ExactSettings
 from hzlib.config.systems import ReadOptions
 
-if TYPE_CHECKING:
-    from hzlib.systems.hamiltonian import Hamiltonian
+# Columns of `solve` that say nothing about an exact state.
+_NOT_IN_TABLE = ("converged", "bond_dimension", "conserved")
 
 
 @with_read_options
@@ -18,44 +36,50 @@ def exact(
     as_json: AsJson = False,
     states: States = None,
     sz: Sz = None,
+    total_spin: TotalSpin = None,
+    momentum: Annotated[
+        str | None, typer.Option(metavar="1,1/3", help="Keep to this momentum, in units of π.")
+    ] = None,
+    observables: Observables = False,
+    measure: Measure = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Add the rows to a report; keep the states.")
+    ] = None,
 ) -> None:
-    """Diagonalise exactly, up to 24 spins (26 if S_z is conserved)."""
-    from hzlib.ed.exact import searches_of_parts
-    from hzlib.progress import counted, start_logging
-
+    """Diagonalise exactly: 24 spins 1/2, 26 if S_z is conserved, about 32 with translations."""
+    sector = {"sz": sz, "total_spin": total_spin, "momentum": momentum}
+    settings = settings_of(ExactSettings, states=states or 1, **sector)
+    evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
     systems = read_inputs(inputs, options, sz)
+
+    from hzlib import devices
+    from hzlib.levels.exact import diagonalisation
+    from hzlib.progress import counted, heartbeat, start_logging
+    from hzlib.solver.evaluate import check_sites, evaluate
+
+    devices.configure()
+    waiting = [diagonalisation(system, settings) for system in systems][::-1]
     for system in systems:
-        searches_of_parts(system, states or 1)
+        check_sites(system, evaluation)
     start_logging(None)
-    rows = counted((_row(system, states) for system in systems), "exact", len(systems))
-    if not as_json:
-        # The warnings are already on standard error, and the error is always 0.
-        rows = (row | {"warnings": None, "energy_error": None} for row in rows)
-    print_rows(rows, as_json)
+    folder = None
+    if out is not None:
+        from hzlib.cli.out import ExactOut
 
+        folder = ExactOut(out, settings)
 
-def _row(system: "Hamiltonian", states: int | None) -> dict[str, Any]:
-    from hzlib.ed.exact import lowest_energies
+    def rows() -> Iterator[dict[str, Any]]:
+        for system in systems:
+            with heartbeat(system.tag):
+                state = waiting.pop()(counted=bool(states or out or evaluation.measures))
+                result = evaluate(system, state, evaluation, seed=0)
+            if system.reference is None:
+                result.row.update(reference_energy=None, relative_gap=None)
+            if folder is not None:
+                folder.add_exact(system, state, result)
+            row = shown_row(system, result, states, as_json)
+            yield row if as_json else row | dict.fromkeys(_NOT_IN_TABLE)
 
-    start = time.perf_counter()
-    energies = lowest_energies(system, states or 1)
-    energy = float(energies[0])
-    reference = system.reference.energy if system.reference else None
-    row = {
-        "tag": system.tag,
-        "n_sites": system.n_sites,
-        "energy": energy,
-        "energy_error": 0.0,
-        "energy_per_site": energy / system.n_sites,
-        "reference_energy": reference,
-        "relative_gap": (energy - reference) / abs(reference) if reference else None,
-        "seconds": time.perf_counter() - start,
-        "warnings": "; ".join(system.warnings),
-    }
-    if system.sz is not None:
-        row["sz"] = system.sz
-    if system.cut_offset is not None:
-        row["cut"] = system.cut_offset - energy
-    if states:
-        row["energies"] = energies
-    return {"tag": system.tag} | dict(system.parameters) | row
+    print_rows(counted(rows(), "exact", len(systems)), as_json)
+    if folder is not None:
+        folder.finish({"finetune": settings.model_dump(), "evaluate": evaluation.model_dump()})

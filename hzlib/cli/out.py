@@ -1,11 +1,13 @@
 """What the commands share of `--out`: rows are saved as they come, and never cost an answer."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hzlib.cli.common import warn
-from hzlib.errors import HzlibError
+from hzlib.config.refinement import FinetuneSettings
+from hzlib.errors import HzlibError, WriteError
 from hzlib.report.write import write_report
 from hzlib.solver.following import firsts
 from hzlib.solver.solve import Request
@@ -15,6 +17,7 @@ from hzlib.store.models import PRETRAINED
 from hzlib.store.refinements import Lineages, course
 from hzlib.store.results import Result
 from hzlib.store.solves import SolveFolder
+from hzlib.store.states import AnyState, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 
 
@@ -73,3 +76,17 @@ class SolveOut(Out):
         system = self._systems[row]
         saved = self.lineages(system, self._systems[self._firsts[row]])
         self.add(system, self._question, result, saved.path(self._settings))
+
+
+class ExactOut(Out):
+    """With the states of `hzlib exact`."""
+
+    def __init__(self, path: Path, settings: FinetuneSettings) -> None:
+        super().__init__(path)
+        self._question = f"exact.{course(settings)}"
+
+    def add_exact(self, system: Hamiltonian, state: AnyState, result: Result) -> None:
+        path = self.folder.states / f"{system.fingerprint}.{self._question}.h5"
+        with suppress(WriteError):  # `add` finds the file missing
+            save_state(path, state, system)
+        self.add(system, self._question, result, path)

@@ -3,35 +3,30 @@
 import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
-from pydantic import ValidationError
 
 from hzlib.cli.common import (
     AsJson,
     Inputs,
+    Measure,
+    Observables,
     States,
     Sz,
+    TotalSpin,
     print_rows,
     read_inputs,
-    warn,
+    settings_of,
+    shown_row,
     with_read_options,
 )
-from hzlib.config.base import Section
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.config.systems import ReadOptions
 from hzlib.errors import HzlibError
 
-if TYPE_CHECKING:
-    from hzlib.store.results import Result
-
-Settings = TypeVar("Settings", bound=Section)
 _DEFAULT = FinetuneSettings()
-_ARRAYS = ("spin", "correlations", "spin_error", "correlations_error")
-# Left out of the table: on standard error already, or of interest to scripts only.
-_NOT_IN_TABLE = ("warnings", "method", "category", "sweep", "ensemble", *_ARRAYS)
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -51,6 +46,7 @@ def solve(
     method: Annotated[str, _option("M", "sweep, lbfgs or vmc.")] = _DEFAULT.method,
     states: States = None,
     sz: Sz = None,
+    total_spin: TotalSpin = None,
     symmetry: Annotated[
         bool, typer.Option("--symmetry", help="Sum the tree over the Hamiltonian's symmetries.")
     ] = False,
@@ -70,9 +66,8 @@ def solve(
         bool, typer.Option("--zero-shot", help="The model's tree with no refinement.")
     ] = False,
     samples: Annotated[int, _option("N", "Add the sampled columns, from N samples.")] = 0,
-    observables: Annotated[
-        bool, typer.Option("--observables", help="Add spin and correlations (see --json, --out).")
-    ] = False,
+    observables: Observables = False,
+    measure: Measure = None,
     renyi2: Annotated[
         str | None, _option("0,1,2", "Add the Rényi-2 entropy of these sites.")
     ] = None,
@@ -84,7 +79,7 @@ def solve(
     """Find ground states."""
     if model is not None and not model.is_file():
         raise HzlibError(f"--model: {model} is not a file. Give a campaign's train/model.eqx.")
-    refinement = _settings(
+    refinement = settings_of(
         FinetuneSettings,
         seconds=seconds,
         max_bond=max_bond,
@@ -92,13 +87,16 @@ def solve(
         method=method,
         states=states or 1,
         sz=sz,
+        total_spin=total_spin,
         along=along,
         symmetry=symmetry,
         sector=sector,
         momentum=momentum,
     )
     sites = () if renyi2 is None else _sites(renyi2)
-    evaluation = _settings(EvaluateSettings, samples=samples, observables=observables, renyi2=sites)
+    evaluation = settings_of(
+        EvaluateSettings, samples=samples, observables=observables, renyi2=sites, measure=measure
+    )
     systems = read_inputs(inputs, options, sz)
 
     from hzlib import devices
@@ -124,12 +122,7 @@ def solve(
                 folder.add_solved(place, result)
             if error := result.row.get("error"):
                 failures.append(error)
-            for warning in result.row["warnings"]:
-                if warning not in (*system.warnings, error):
-                    warn(f"warning: {system.tag}: {warning}")
-            row = _row(result, states)
-            error_bar = {"energy_error": row.get("energy_error") or None}
-            yield row if as_json else row | dict.fromkeys(_NOT_IN_TABLE) | error_bar
+            yield shown_row(system, result, states, as_json)
 
     print_rows(rows(), as_json)
     if folder is not None:
@@ -138,24 +131,8 @@ def solve(
         raise HzlibError("\n".join(dict.fromkeys(failures)))
 
 
-def _settings(section: type[Settings], **values: Any) -> Settings:
-    try:
-        return section(**values)
-    except ValidationError as error:
-        first = error.errors()[0]
-        flag = str(first["loc"][0]).replace("_", "-")
-        raise HzlibError(f"--{flag}: {first['msg'].removeprefix('Value error, ')}.") from None
-
-
 def _sites(text: str) -> tuple[int, ...]:
     try:
         return tuple(int(site) for site in text.split(","))
     except ValueError:
         raise HzlibError(f"--renyi2: {text!r} is not a list of sites. Write it as 0,1,2.") from None
-
-
-def _row(result: "Result", states: int | None) -> dict[str, Any]:
-    row = result.row | {"warnings": "; ".join(result.row["warnings"])}
-    if states and "energy" in row and not row.get("energies"):
-        row["energies"] = [row["energy"]]
-    return row | {name: result.arrays[name] for name in _ARRAYS if name in result.arrays}

@@ -1,5 +1,9 @@
 """Settings of what is measured on a refined state."""
 
+import os
+from pathlib import Path
+from typing import Any
+
 from pydantic import Field, NonNegativeInt, field_validator
 
 from hzlib.config.base import Section
@@ -18,6 +22,21 @@ class EvaluateSettings(Section):
         (), description="pairs of sites whose correlations are wanted, however large the system"
     )
     renyi2: tuple[NonNegativeInt, ...] = Field((), description="sites whose −ln Tr ρ² is wanted")
+    measure: dict[str, Any] = Field(
+        {}, description="operators to measure: lists of `terms` rows by name, or a file of that"
+    )
+
+    @property
+    def measures(self) -> bool:
+        return bool(self.observables or self.pairs or self.renyi2 or self.measure)
+
+    @field_validator("measure", mode="before")
+    @classmethod
+    def _is_read_now(cls, measure: object) -> object:
+        """So that a change of the file is a change of the settings."""
+        from hzlib.systems.formats.operators import named_operators
+
+        return named_operators(Path(measure) if isinstance(measure, str | os.PathLike) else measure)
 
     @field_validator("renyi2", mode="before")
     @classmethod

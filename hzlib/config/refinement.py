@@ -18,6 +18,7 @@ class FinetuneSettings(Section):
     )
     method: Literal["sweep", "lbfgs", "vmc"] = Field("sweep", description="how tensors improve")
     sz: float | None = Field(None, description="solve in the sector with this total S_z")
+    total_spin: float | None = Field(None, ge=0, description="solve among the states of this S")
     states: int = Field(1, ge=1, description="how many of the lowest levels to find")
     along: str | None = Field(
         None, description="a swept parameter; each point starts from its neighbour, for fidelities"
@@ -42,11 +43,24 @@ class FinetuneSettings(Section):
                 "a projected state is one level, so leave out `states`; for an excited level, "
                 "choose its `momentum` or `sector`"
             )
+        if symmetry and info.data.get("total_spin") is not None:
+            raise ValueError(
+                "projection does not fix the total spin, so leave out `total_spin`, or use "
+                "`hzlib exact`, which takes it together with `momentum`"
+            )
         if symmetry and info.data.get("along") is not None:
             raise ValueError("projected states have no contracted fidelity, so leave out `along`")
         if symmetry and info.data.get("max_sweeps") == 0:
             raise ValueError("projection is a refinement, so allow sweeps and leave out zero-shot")
         return symmetry
+
+    @field_validator("total_spin", mode="before")
+    @classmethod
+    def _may_be_a_fraction(cls, spin: object) -> object:
+        try:
+            return float(Fraction(spin)) if isinstance(spin, str) else spin
+        except (ValueError, ZeroDivisionError, OverflowError):
+            raise ValueError("write a number or a fraction, as in 1 or 3/2") from None
 
     @field_validator("momentum", mode="before")
     @classmethod
@@ -66,4 +80,13 @@ class FinetuneSettings(Section):
     def _has_symmetry(cls, value: object, info: ValidationInfo) -> object:
         if value is not None and not info.data.get("symmetry", True):
             raise ValueError("this chooses among projected states, so set `symmetry` too")
+        return value
+
+
+class ExactSettings(FinetuneSettings):
+    """What `exact` reads of them. Its `momentum` needs no projection, and goes with `states`."""
+
+    @field_validator("sector", "momentum")
+    @classmethod
+    def _has_symmetry(cls, value: object, info: ValidationInfo) -> object:
         return value

@@ -35,7 +35,7 @@ def classical_search(
     first, second = system.pairs.T
     couplings = np.einsum("ba,bac,bc->b", axes[first], system.exchange, axes[second]) / 4
     fields = (axes * system.field).sum(axis=1) / 2
-    order = _elimination_order(system.n_sites, system.pairs[couplings != 0])
+    order = elimination_order(system.n_sites, system.pairs[couplings != 0])
     if order is not None:
         signs = _eliminated(order, system.pairs[couplings != 0], couplings[couplings != 0], fields)
         vectors = axes * signs[:, None]
@@ -66,7 +66,7 @@ def classical_search(
         sweeps = max(16, int(sweeps * min(2, clock.left / (clock.elapsed - began + 1e-9))))
 
 
-def _elimination_order(n_sites: int, pairs: np.ndarray) -> list[int] | None:
+def elimination_order(n_sites: int, pairs: np.ndarray) -> list[int] | None:
     """Sites by fewest remaining neighbours, or None if their tables would be too large."""
     if len(pairs) > _WIDEST_TABLE * n_sites:
         return None

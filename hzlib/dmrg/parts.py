@@ -34,7 +34,7 @@ def combined(
     }
     return dataclasses.replace(
         states[-1],
-        tree=_joined([(sites, one.tree) for sites, one in zip(pieces, states, strict=True)]),
+        tree=joined([(sites, one.tree) for sites, one in zip(pieces, states, strict=True)]),
         energy=others + states[-1].energy,
         fingerprint=system.fingerprint,
         stages=tuple(stages.values()),
@@ -43,7 +43,7 @@ def combined(
     )
 
 
-def _joined(parts: Sequence[tuple[Sites, Tree]]) -> Tree:
+def joined(parts: Sequence[tuple[Sites, Tree]]) -> Tree:
     """The product of the parts' states, as one tree."""
     n_sites = sum(len(sites) for sites, _ in parts)
     children: list[list[int]] = []

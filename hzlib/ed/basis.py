@@ -7,7 +7,7 @@ place and its images come from small tables (Lin, Phys. Rev. B 42, 6561).
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -111,8 +111,8 @@ class Orbits:
         images = [space.images(*element) for element in zip(*group, strict=True)]
         self._left, self._right = map(np.concatenate, zip(*self._sieved(images), strict=True))
         self.size, self._bits = len(self._left), (self.order - 1).bit_length()
-        kind = np.int32 if self.size << self._bits < 2**31 else np.int64
-        self._keys = np.empty(space.size, kind)
+        kind: Any = np.int32 if self.size << self._bits < 2**31 else np.int64
+        self._keys: np.ndarray = np.empty(space.size, kind)
         own, numbers = space.ranks(self._left, self._right), np.arange(self.size, dtype=kind)
         for element, tables in enumerate(images):
             ranks = space.ranks_of_images(tables, self._left, self._right)

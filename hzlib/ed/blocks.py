@@ -1,16 +1,16 @@
 """The lowest eigenvectors of one sector, none skipped and none mixed with a close one."""
 
 import math
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from jaxtyping import Float, Inexact
+from scipy import sparse
 from scipy.linalg import eigh
 
 from hzlib.ed.lanczos import Lanczos, Map, TooManySteps
 from hzlib.ed.operators import Operator
 from hzlib.ed.sectors import RowMaker, Sector, Vector
-from hzlib.ed.symmetry import Block
 from hzlib.errors import HzlibError
 
 # In units of the operator's bound. Levels within MARGIN of a wanted one are found as well, and
@@ -29,7 +29,18 @@ class Pairs(NamedTuple):
     complete: bool = True
 
 
-class BlockSolver:
+class _Block(Protocol):
+    def sector(self) -> Sector: ...
+
+    def matrix(self, operator: Operator) -> sparse.csr_array: ...
+
+    def product(self, operator: Operator) -> Map: ...
+
+
+Block = TypeVar("Block", bound=_Block)
+
+
+class BlockSolver(Generic[Block]):
     """Lanczos, until it has taken as long as the dense matrix would."""
 
     def __init__(self, block: Block, operator: Operator, wanted: int) -> None:
@@ -77,7 +88,7 @@ class BlockSolver:
     def _deflated(self, ceiling: float, spare: int) -> Pairs:
         """Each level gets a run of its own, with those found before it shifted out of the way."""
         apply, bound = self.block.product(self.operator), self.operator.bound
-        found, levels = np.zeros((0, self.size), self.dtype), []
+        found, levels = np.zeros((0, self.size), self.dtype), list[float]()
         run = self._first or self._run(apply, 0, ceiling)
         shift = 1.1 * (run.highest - run.level) + 1e-3 * bound
 

@@ -10,6 +10,7 @@ from jaxtyping import Complex, Float, Inexact, Int
 
 from hzlib.ed.operators import Operator
 from hzlib.ed.sectors import Amplitudes, RowMaker, Sector, Vector
+from hzlib.network.conversion import turns
 from hzlib.network.products import Factors
 from hzlib.systems.spin import Site
 
@@ -68,23 +69,17 @@ class Eigenvector:
 
     @cached_property
     def _turns(self) -> dict[Site, Complex[np.ndarray, "states states"]]:
-        """The columns are the states |m′⟩, from the top one by S′⁻."""
-        turns = {}
-        for site in set(self.sites):
-            x, y, z = np.tensordot(self.rotation, site.operators, 1)
-            states = [np.linalg.eigh(z)[1][:, -1]]
-            while len(states) < site.dimension:
-                lower = (x - 1j * y) @ states[-1]
-                states.append(lower / np.linalg.norm(lower))
-            turns[site] = np.array(states).T
-        return turns
+        return {site: turns(site, self.rotation) for site in set(self.sites)}
 
     def expect(self, products: Iterable[tuple[complex, Factors]]) -> complex:
         """⟨Σ coefficient × ⊗ factors⟩."""
         if (self.rotation != np.eye(3)).any():
-            turns = [self._turns[site] for site in self.sites]
+            own_turns = [self._turns[site] for site in self.sites]
             products = [
-                (weight, {i: _cleaned(turns[i].conj().T @ m @ turns[i]) for i, m in own.items()})
+                (
+                    weight,
+                    {i: _cleaned(own_turns[i].conj().T @ m @ own_turns[i]) for i, m in own.items()},
+                )
                 for weight, own in products
             ]
         return self._mean(products)

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -15,7 +16,7 @@ from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.systems.names import BadInput, within
 from hzlib.systems.spectrum import MOST_LEVELS
 
-_MOST_BITS = 40  # of the number of states of coupled sites
+_MOST_BITS = 42  # of the number of states of coupled sites
 _MOST_SITES = 1024  # in all, when the system falls into small parts
 _CHEAP_SECONDS = 3.0
 
@@ -43,7 +44,8 @@ def bits(system: Hamiltonian) -> float:
 def lowest_energies(system: Hamiltonian, states: int = 1) -> Float[np.ndarray, " states"]:
     """The lowest levels with their multiplicity, in the sector `system.sz` if that is set."""
     energies = np.zeros(1)
-    for search in searches_of_parts(system, states):
+    check_count(system, states)
+    for search in [feasible(part, states, labelled=False) for _, part in parts_of(system)]:
         if states == 1:
             levels = [search.lowest_energy()]
         else:
@@ -52,13 +54,9 @@ def lowest_energies(system: Hamiltonian, states: int = 1) -> Float[np.ndarray, "
     return energies + system.offset
 
 
-def searches_of_parts(system: Hamiltonian, states: int = 1) -> list[Search]:
-    """One for each part. A request that cannot be met is refused before any work."""
-    check_count(system, states)
-    return [feasible(system, search_of(part, labelled=False), states) for part in parts_of(system)]
-
-
-def feasible(system: Hamiltonian, search: Search | None, states: int) -> Search:
+def feasible(system: Hamiltonian, states: int, **options: Any) -> Search:
+    """`search_of`, or an error that says what is too large."""
+    search = search_of(system, **options)
     if search is None:
         raise BadInput(
             f"{system.n_sites} spins are too many for exact diagonalisation, whose limit is "
@@ -89,7 +87,7 @@ def check_count(system: Hamiltonian, states: int) -> None:
 def exact_reference(system: Hamiltonian) -> Reference | None:
     """The exact ground-state energy, where that takes a few seconds at most."""
     searches, seconds = [], 0.0
-    for part in parts_of(system):
+    for _, part in parts_of(system):
         search = search_of(part, labelled=False) if bits(part) <= 26 else None
         if search is None or (seconds := seconds + search.seconds(0)) > _CHEAP_SECONDS:
             return None
@@ -98,7 +96,7 @@ def exact_reference(system: Hamiltonian) -> Reference | None:
     return Reference(energy, "exact", "exact diagonalisation")
 
 
-def parts_of(system: Hamiltonian) -> list[Hamiltonian]:
+def parts_of(system: Hamiltonian) -> list[tuple[Int[np.ndarray, " sites"], Hamiltonian]]:
     """The parts that no term joins, without the offset. A sector of S_z ties them together."""
     bonds = system.pairs[system.exchange.any(axis=(1, 2))].tolist()
     bonds += [(term.sites[0], site) for term in system.terms for site in term.sites]
@@ -106,8 +104,9 @@ def parts_of(system: Hamiltonian) -> list[Hamiltonian]:
     graph = sparse.coo_array((np.ones(len(bonds)), tuple(ends)), shape=(system.n_sites,) * 2)
     count, part_of = connected_components(graph, directed=False)
     if count == 1 or system.sz is not None or system.n_sites > _MOST_SITES:
-        return [dataclasses.replace(system, offset=0.0)]
-    return [_restricted(system, part_of == part) for part in range(count)]
+        return [(np.arange(system.n_sites), dataclasses.replace(system, offset=0.0))]
+    insides = (part_of == part for part in range(count))
+    return [(np.flatnonzero(inside), _restricted(system, inside)) for inside in insides]
 
 
 def _restricted(system: Hamiltonian, inside: np.ndarray) -> Hamiltonian:

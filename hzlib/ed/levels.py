@@ -86,7 +86,7 @@ class Search:
 
     def lowest_energy(self) -> float:
         """With no state, and so sooner than from `spectrum`."""
-        if self._is_classical or self.total_spin is not None:
+        if self.is_classical or self.total_spin is not None:
             return self.spectrum(1, counted=False).levels[0].energy
         lowest = math.inf
         for block in self.blocks:
@@ -97,7 +97,7 @@ class Search:
         """At least `count` levels if there are that many, and if `counted` all ground states."""
         operator, spin, penalty = self.symmetry.operator, self.total_spin, 0.0
         while True:
-            if self._is_classical:
+            if self.is_classical:
                 levels, unlisted = self._configurations(count)
                 complete = True
             else:
@@ -114,10 +114,13 @@ class Search:
         resolution = ROUNDING * operator.bound * self.symmetry.scale
         whole = spin is None and self._momentum is None
         found = spectrum_of(self.system, self.symmetry.conserved, kept, resolution, whole=whole)
+        if self.is_classical:  # its levels are sums of the couplings, with no higher orders
+            gap = 0.0 if found.degeneracy > 1 else found.gap
+            found = dataclasses.replace(found, gap=gap, certain=True)
         return dataclasses.replace(found, degeneracy=found.degeneracy + unlisted, complete=complete)
 
     @property
-    def _is_classical(self) -> bool:
+    def is_classical(self) -> bool:
         symmetry = self.symmetry
         return symmetry.operator.is_diagonal and self._momentum is None and not self._has_spin
 
@@ -129,7 +132,8 @@ class Search:
         self, operator: Operator, count: int, counted: bool, penalty: float
     ) -> tuple[list[Level[Eigenvector]], bool]:
         """First each sector's lowest level, then all that can be among the lowest `count`."""
-        margin, solvers, known = MARGIN * operator.bound, [], {}
+        margin, solvers = MARGIN * operator.bound, list[BlockSolver[Block]]()
+        known: dict[Block, list[float]] = {}
 
         def ceiling() -> float:
             energies = sorted(energy for own in known.values() for energy in own)
@@ -147,7 +151,7 @@ class Search:
         for solver in solvers:
             if solver.lowest > ceiling():
                 break
-            spare = int(np.clip(2e7 / solver.size, 4, 256)) if counted else 2
+            spare = int(np.clip(2e7 / solver.size, 4, 256)) if counted else 3
             pairs = solver.pairs(ceiling(), spare)
             if not pairs.complete and pairs.energies[-1] <= solvers[0].lowest + margin:
                 complete = False
@@ -172,10 +176,9 @@ class Search:
                 state = cache(partial(self._member, source, image, block))
                 charges = [image.charge]
                 if self._multiplets:
-                    sizes = np.arange(spin, -spin - 1, -1) if self.system.sz is None else None
-                    charges = [
-                        *map(symmetry.charge_of, [self.system.sz] if sizes is None else sizes)
-                    ]
+                    sz = self.system.sz
+                    members = np.arange(spin, -spin - 1, -1).tolist() if sz is None else [sz]
+                    charges = [symmetry.charge_of(member) for member in members]
                 for place, charge in enumerate(charges):
                     labels = {} if spin is None else {"total_spin": float(spin)}
                     labels |= symmetry.labels(charge, image.character)
@@ -183,7 +186,8 @@ class Search:
                     member = partial(self._stepped, state, image, charge)
                     # In a field, a multiplet's other members may lie above a later multiplet.
                     counts = energy if place == 0 or not zeeman else math.inf
-                    yield Level(float(own), labels, cache(member)), counts
+                    partners = len(block.images) * (1 if zeeman else len(charges))
+                    yield Level(float(own), labels, cache(member), partners), counts
 
     def _member(self, source: Eigenvector, image: Image, block: Block) -> Eigenvector:
         if image is block.images[0]:

@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,7 +46,9 @@ class Operator:
             if math.prod(len(one) * len(one[0][1]) for one in bands if one) > _MOST_ENTRIES:
                 raise BadInput(f"a term on {len(sites)} sites is too long to diagonalise.")
             for chosen in itertools.product(*bands):
-                table = reduce(np.multiply.outer, [band for _, band in chosen], coefficient)
+                table: np.ndarray = np.array(coefficient)
+                for _, band in chosen:
+                    table = np.multiply.outer(table, band)
                 move = Move(sites, tuple(shift for shift, _ in chosen))
                 tables[move] = np.asarray(tables.get(move, 0j) + table)
                 sizes[sites] = max(sizes.get(sites, 0.0), float(np.abs(table).max()))

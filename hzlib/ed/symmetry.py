@@ -17,8 +17,8 @@ from hzlib.ed.basis import Group, Orbits, Space, count_states
 from hzlib.ed.kronecker import product_of
 from hzlib.ed.operators import Operator, operator_of
 from hzlib.ed.sectors import Matrices, Sector, Vector
-from hzlib.systems.automorphisms import Permutations, generated, site_permutations
-from hzlib.systems.characters import characters
+from hzlib.systems.automorphisms import site_permutations
+from hzlib.systems.characters import abelian_subgroup, characters, conjugations
 from hzlib.systems.conserved import conserved, in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.translations import Translations, translations_of
@@ -103,7 +103,10 @@ class Symmetry:
         if momenta or searched:
             self.translations = translations_of(system, self.operator.commutes)
         self._all = site_permutations(system, _MOST_SEARCHED) if searched else self._identity[None]
-        self.permutations = self._abelian()
+        core = self._identity[None] if self.translations is None else self.translations.permutations
+        self.permutations = abelian_subgroup(
+            self._all, core, _MOST_ELEMENTS, self.operator.commutes
+        )
         self.mirrors = self.operator.commutes(self._identity, flip=True)
         self.flips = self.mirrors and not self.operator.is_diagonal
         if not self.fits(largest / len(self.permutations) / (1 + self.flips), largest):
@@ -114,21 +117,6 @@ class Symmetry:
         entries = states * self.operator.entries_in_a_row
         needed = 4 * space + (25 + self.operator.dtype.itemsize) * entries + 150 * states
         return entries < 1e6 or entries <= _MOST_ENTRIES and needed <= available_memory()
-
-    def _abelian(self) -> Permutations:
-        """The translations, and then greedily what commutes with them, the longest cycles first."""
-        group = (
-            self._identity[None] if self.translations is None else self.translations.permutations
-        )
-        fixed = (self._all == self._identity).sum(axis=1)
-        doubled = (np.take_along_axis(self._all, self._all, 1) == self._identity).sum(axis=1)
-        for element in self._all[np.lexsort([doubled, fixed])]:
-            if (group == element).all(axis=1).any() or (group[:, element] != element[group]).any():
-                continue
-            larger = generated(group, [element], _MOST_ELEMENTS)
-            if larger is not None and self.operator.commutes(element):
-                group = larger
-        return group
 
     @cached_property
     def characters(self) -> np.ndarray:
@@ -160,8 +148,8 @@ class Symmetry:
 
         The charges with the most states come first. A block may be empty.
         """
-        rows = range(len(self.characters))
-        rows = [k for k in rows if momentum is None or self.momentum_index(k) == momentum]
+        every = range(len(self.characters))
+        rows = [k for k in every if momentum is None or self.momentum_index(k) == momentum]
         charges = range(self.modulus) if charges is None else charges
         waiting = {
             (q, k): None for q in sorted(charges, key=lambda q: -self.counts[q]) for k in rows
@@ -181,10 +169,8 @@ class Symmetry:
     def _maps(self) -> list[tuple[np.ndarray, bool, np.ndarray]]:
         """Symmetries p that keep the group, and the row of χ(p⁻¹ g p) for that of each χ(g)."""
         table, found = self.characters, {}
-        numbers = {element.tobytes(): k for k, element in enumerate(self.permutations)}
-        for element in self._all:
-            turned = np.argsort(element)[self.permutations[:, element]]
-            places = tuple(numbers.get(one.tobytes(), -1) for one in turned)
+        images = map(tuple, conjugations(self._all, self.permutations).tolist())
+        for element, places in zip(self._all, images, strict=True):
             if -1 not in places and places not in found and self.operator.commutes(element):
                 found[places] = element
         maps = []

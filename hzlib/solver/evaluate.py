@@ -1,6 +1,7 @@
 """The evaluate rule: all that is reported about one refined state. A tree needs only NumPy."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,21 +9,18 @@ import numpy as np
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.ed.exact import exact_reference
 from hzlib.errors import HzlibError
-from hzlib.network.correlations import pair_correlations
-from hzlib.network.entanglement import contracted_renyi2, swap_renyi2
-from hzlib.network.observables import observables
-from hzlib.network.operators import bond_densities
+from hzlib.levels.ground import GroundSpace, ground_space
+from hzlib.levels.observables import expectations, observed, operators_of
+from hzlib.levels.state import Levels, as_levels
 from hzlib.network.sampled import best_bit_string, chain_energies
-from hzlib.network.state import Tree, isometric
 from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.store.states import AnyState, RefinedState, Stage
-from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.vmc import results as projected
 from hzlib.vmc.state import ProjectedState
 from hzlib.vmc.statistics import chain_stats, rounding, variance_columns
 
 _LEAST_BIT_STRINGS = 256
-_LEAST_SWAPS = 4096
 # The sampled energy may lie this many of its errors from the contracted one.
 _LARGEST_DEVIATION = 5.0
 # No error bar is smaller than this, since samples of an eigenstate share their rounding.
@@ -30,27 +28,37 @@ _PRECISION = 1e-14
 
 
 def evaluate(
-    system: Hamiltonian, state: AnyState, settings: EvaluateSettings, *, seed: int
+    system: Hamiltonian,
+    state: AnyState,
+    settings: EvaluateSettings,
+    *,
+    seed: int,
+    space: Callable[[], GroundSpace] | None = None,
 ) -> Result:
-    """The row of the summary and the arrays of results.h5."""
+    """The row of the summary and the arrays of results.h5. `space` gives a known ground space."""
+    if isinstance(state, RefinedState) and state.energies:
+        state = as_levels(system, state)
     plain = state.record if isinstance(state, ProjectedState) else state
-    system = system.in_sector(plain.sz)
+    system = system.in_sector(plain.system.sz if isinstance(plain, Levels) else plain.sz)
     # Each estimate has its own stream, so that asking for one does not change another.
     chains, bits, swaps = np.random.default_rng(seed).spawn(3)
-    parts = [_solved(system, plain)]
+    problems = _problems(system, settings)
+    settings = settings.model_copy(update=dict.fromkeys(problems, ()))
+    parts = [_solved(system, plain), Result({"warnings": [*problems.values()]})]
     if isinstance(state, ProjectedState):
         parts += _projected(system, state, settings, chains, swaps)
     else:
-        tree = isometric(state.tree)
-        parts.append(_compared(system, state.energy))
-        if settings.samples:
-            local = chain_energies(system.normalised(), tree, settings.samples, chains)
+        levels = as_levels(system, state)
+        if not levels.chosen:  # a reference is for the ground state
+            parts.append(_compared(system, state.energy, is_exact=levels.exact))
+        if settings.samples and levels.first.has_tree:
+            local = chain_energies(system.normalised(), levels.tree, settings.samples, chains)
             parts.append(_sampled(system, local, state.energy))
         if system.cut_offset is not None:
-            count = max(settings.samples, _LEAST_BIT_STRINGS)
-            parts.append(_cuts(system, tree, state.energy, count, bits))
-        if settings.observables or settings.pairs or settings.renyi2:
-            parts.append(_observed(system, tree, settings, swaps))
+            parts.append(_cuts(system, levels, max(settings.samples, _LEAST_BIT_STRINGS), bits))
+        if settings.measures:
+            ground = space() if space else ground_space(system, state, seed)
+            parts.append(Result(*observed(ground, settings, swaps)))
 
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | describe(system)
     arrays: dict[str, np.ndarray] = {}
@@ -64,56 +72,51 @@ def evaluate(
 
 def check_sites(system: Hamiltonian, settings: EvaluateSettings) -> None:
     """Refuse settings that name a site which the system lacks."""
-    for name in "renyi2", "pairs":
-        if problem := _missing_site(system, settings, name):
-            raise HzlibError(f"{system.tag}: {problem}")
+    for problem in _problems(system, settings).values():
+        raise HzlibError(f"{system.tag}: {problem}")
 
 
-def _missing_site(system: Hamiltonian, settings: EvaluateSettings, name: str) -> str | None:
-    largest = np.max(np.array(getattr(settings, name), object), initial=0)
-    if largest < system.n_sites:
-        return None
-    return (
-        f"`{name}` names site {largest}, which this system lacks. "
+def _problems(system: Hamiltonian, settings: EvaluateSettings) -> dict[str, str]:
+    measured = [site for rows in settings.measure.values() for *_, sites in rows for site in sites]
+    named = {"renyi2": settings.renyi2, "pairs": settings.pairs, "measure": measured}
+    return {
+        name: f"`{name}` names site {largest}, which this system lacks. "
         f"Count sites from 0 to {system.n_sites - 1}, in the input's order."
-    )
+        for name, sites in named.items()
+        if (largest := np.max(np.array(sites, object), initial=0)) >= system.n_sites
+    }
 
 
-def _solved(system: Hamiltonian, state: RefinedState) -> Result:
-    """What refinement found, and the graph and tree that a report draws."""
+def _solved(system: Hamiltonian, state: RefinedState | Levels) -> Result:
+    """What was found, and the graph and tree that a report draws."""
     row: dict[str, Any] = {
         "energy": state.energy,
         "energy_error": 0.0,
         "energy_per_site": state.energy / system.n_sites,
-        "model_energy": state.model_energy,
-        "bond_dimension": state.bond_dimension,
+        "bond_dimension": state.bond_dimension or None,
         "seconds": state.seconds,
         "converged": state.converged,
         "warnings": [*state.warnings],
-        "method": state.method,
-        "shape": state.shape,
     }
     if system.sz is not None:
         row["sz"] = system.sz
-    if state.site_permutations is not None:
-        row["site_permutations"] = state.site_permutations
-    if state.energies:
-        row |= {"energies": list(state.energies), "degeneracy": state.degeneracy}
-        if len(state.energies) > 1:
-            row["gap"] = state.energies[1] - state.energies[0]
-    if state.degeneracy and state.degeneracy > 1:
-        row["warnings"].append(
-            f"The ground state is degenerate ({state.degeneracy}-fold among the levels found), so "
-            "its observables are not unique: they are those of one state in that space."
-        )
     arrays = {
         "pairs": system.pairs,
         "coupling": system.scale * np.linalg.norm(system.exchange / system.scale, axis=(1, 2)),
-        "tree/children": state.tree.children,
-        "tree/bonds": np.array(state.tree.dimensions),
     }
+    if state.bond_dimension:
+        arrays["tree/children"] = state.tree.children
+        arrays["tree/bonds"] = np.array(state.tree.dimensions)
+    if plain := state.plain if isinstance(state, Levels) else state:
+        row |= {"model_energy": plain.model_energy, "method": plain.method, "shape": plain.shape}
+        if plain.site_permutations is not None:
+            row["site_permutations"] = plain.site_permutations
     for name in Stage._fields:
-        arrays[f"stages/{name}"] = np.array([getattr(stage, name) for stage in state.stages])
+        stages = plain.stages if plain else ()
+        arrays[f"stages/{name}"] = np.array([getattr(stage, name) for stage in stages])
+    if isinstance(state, Levels):
+        own, arrays = state.row(), arrays | state.arrays
+        row |= own | {"warnings": row["warnings"] + own["warnings"]}
     if system.positions is not None:
         arrays["positions"] = system.positions
     return Result(row, arrays)
@@ -134,11 +137,14 @@ def _projected(
     if settings.samples:
         local = projected.chain_energies(system, projection, settings.samples, chains)
         parts.append(_sampled(system, local, energy, error))
-    if problem := _missing_site(system, settings, "pairs"):
-        summary.row["warnings"].append(problem)
-        settings = settings.model_copy(update={"pairs": ()})
     if settings.observables or settings.pairs:
         parts.append(Result(*projected.observed(system, projection, settings, direct)))
+    if settings.measure:
+        named = operators_of(system, settings.measure)
+        operators, samples = [own for own, _ in named.values()], settings.samples
+        means, errors = projected.means(system, projection, operators, samples, direct)
+        summary.row["expectations"] = expectations(named, means.tolist())
+        summary.row["expectations_error"] = dict(zip(named, errors.tolist(), strict=True))
     if settings.renyi2:
         summary.row["warnings"].append(
             "`renyi2` is withheld: a projected state has no estimator for it. Leave out `symmetry`."
@@ -146,8 +152,10 @@ def _projected(
     return [*parts, summary]
 
 
-def _compared(system: Hamiltonian, energy: float, error: float = 0.0) -> Result:
-    reference = system.reference or exact_reference(system)
+def _compared(
+    system: Hamiltonian, energy: float, error: float = 0.0, *, is_exact: bool = False
+) -> Result:
+    reference = system.reference or (Reference(energy) if is_exact else exact_reference(system))
     if reference is None:
         return Result({})
     row: dict[str, Any] = {"reference_energy": reference.energy}
@@ -196,38 +204,15 @@ def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float
     return Result(row)
 
 
-def _cuts(
-    system: Hamiltonian, tree: Tree, energy: float, samples: int, rng: np.random.Generator
-) -> Result:
+def _cuts(system: Hamiltonian, state: Levels, samples: int, rng: np.random.Generator) -> Result:
     """A cut is Σw/2 − E: the state's mean one, and that of the best measurement along z."""
     assert system.cut_offset is not None
-    lowest, bits = best_bit_string(system, tree, samples, rng)
+    if not state.first.has_tree:
+        return Result({"cut": system.cut_offset - state.energy})
+    lowest, bits = best_bit_string(system, state.tree, samples, rng)
     row = {
-        "cut": system.cut_offset - energy,
+        "cut": system.cut_offset - state.energy,
         "bitstring": "".join("01"[bit] for bit in bits.tolist()),
         "bitstring_cut": system.cut_offset - lowest,
     }
     return Result(row, {"bitstring": bits.astype(np.uint8)})
-
-
-def _observed(
-    system: Hamiltonian, tree: Tree, settings: EvaluateSettings, rng: np.random.Generator
-) -> Result:
-    densities = bond_densities(tree)
-    numbers, arrays = observables(system, tree, densities) if settings.observables else ({}, {})
-    row: dict[str, Any] = {**numbers, "warnings": []}
-    if problem := _missing_site(system, settings, "pairs"):
-        row["warnings"].append(problem)
-    elif settings.pairs:
-        pairs = arrays["chosen/pairs"] = np.array(settings.pairs)
-        arrays["chosen/correlations"] = pair_correlations(tree, densities, pairs)
-    if problem := _missing_site(system, settings, "renyi2"):
-        row["warnings"].append(problem)
-    elif settings.renyi2:
-        entropy = contracted_renyi2(tree, densities, settings.renyi2) or swap_renyi2(
-            tree, settings.renyi2, max(settings.samples, _LEAST_SWAPS), rng
-        )
-        row |= {"renyi2": entropy.value, "renyi2_error": entropy.error}
-        if entropy.value is None:
-            row["warnings"].append(f"`renyi2` is withheld: {entropy.reason}")
-    return Result(row, arrays)

@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.dmrg.levels import check_request
 from hzlib.dmrg.solver import refine
 from hzlib.errors import HzlibError
+from hzlib.levels.state import Levels
 from hzlib.model.network import Network
 from hzlib.network.state import Tree
+from hzlib.solver.levels import check_levels, lowest_levels
 from hzlib.solver.projection import projected
 from hzlib.solver.resuming import Checkpoints, earlier_state
-from hzlib.solver.zero_shot import contestant, zero_shot
+from hzlib.solver.zero_shot import check_zero_shot, contestant, zero_shot
 from hzlib.store.states import AnyState, RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.state import ProjectedState
 
 # Runs shorter than this, in seconds, show no progress and save no stage before their end.
 _QUIET = 2.0
@@ -39,16 +39,23 @@ def finetune(
     that state's shape.
     """
     system = system.in_sector(settings.sz)
+    check_levels(system, settings)
+
+    def plain(seconds: float, begun: RefinedState | None = None) -> RefinedState:
+        own = settings.model_copy(update={"symmetry": False, "states": 1, "seconds": seconds})
+        if begun is None:
+            return _plain(system, own, seed, model, checkpoints, start)
+        return _refined(system, own, seed, None, checkpoints, None, begun)
+
     if settings.symmetry:
-
-        def plain(seconds: float, begun: RefinedState | None) -> RefinedState:
-            own = settings.model_copy(update={"symmetry": False, "seconds": seconds})
-            if begun is None:
-                return _plain(system, own, seed, model, checkpoints, start)
-            return _refined(system, own, seed, None, checkpoints, None, begun)
-
         return projected(system, settings, plain, seed, checkpoints)
-    return _plain(system, settings, seed, model, checkpoints, start)
+    if settings.states == 1 and settings.total_spin is None:
+        return plain(settings.seconds)
+    check_zero_shot(system, settings)
+    earlier = earlier_state(checkpoints, settings)
+    if isinstance(earlier, Levels) and (earlier.converged or earlier.seconds >= settings.seconds):
+        return earlier
+    return lowest_levels(system, settings, plain, seed)
 
 
 def _plain(
@@ -59,7 +66,6 @@ def _plain(
     checkpoints: Checkpoints | None,
     start: Tree | None,
 ) -> RefinedState:
-    check_request(system, settings)
     if start is not None and start.n_sites != system.n_sites:
         raise HzlibError(
             f"{system.tag}: the start has {start.n_sites} sites and the system {system.n_sites}."
@@ -67,7 +73,7 @@ def _plain(
     if settings.max_sweeps == 0 and (model or start is None):
         return zero_shot([system], settings, model)[0]
     earlier = earlier_state(checkpoints, settings)
-    assert not isinstance(earlier, ProjectedState)
+    assert earlier is None or isinstance(earlier, RefinedState)
     return _refined(system, settings, seed, model, checkpoints, start, earlier)
 
 

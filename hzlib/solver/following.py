@@ -81,7 +81,9 @@ def neighbours(paths: Sequence[list[int]]) -> dict[int, int]:
 
 
 def follow(
-    systems: Sequence[Hamiltonian], along: str | None, solve: Callable[[int, Tree | None], Tree]
+    systems: Sequence[Hamiltonian],
+    along: str | None,
+    solve: Callable[[int, Tree | None], Tree | None],
 ) -> list[dict[str, Any]]:
     """Call solve(row, the neighbour's tree) for each system, and give each row's new columns.
 
@@ -96,7 +98,7 @@ def follow(
         for row in chain(*order):
             start = tree if row in starts else None
             tree = solve(row, start)
-            if along is not None and start is not None:
+            if along is not None and start is not None and tree is not None:
                 before = starts[row]
                 upper = row if below.get(row) == before else before
                 points = (systems[before], start), (systems[row], tree)

@@ -8,10 +8,13 @@ import numpy as np
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.outcomes import BUDGETS
+from hzlib.levels.classical import is_classical
+from hzlib.levels.exact import Diagonalisation, cheap_diagonalisation, diagonalisation
+from hzlib.levels.sectors import in_lowest_sector
 from hzlib.solver.resuming import Checkpoints, earlier_state
 from hzlib.store.states import AnyState, RefinedState
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.group import symmetries_of
+from hzlib.vmc.group import Symmetries, symmetries_of
 from hzlib.vmc.prospects import check_projection, gain_to_come, plain_share, unsuited
 from hzlib.vmc.state import ProjectedState
 
@@ -19,6 +22,7 @@ from hzlib.vmc.state import ProjectedState
 _SMALL_GAIN = 1e-6
 # Of the energy. A larger forecast comes from sweeps that have hardly begun, and means nothing.
 _LARGEST_GAIN = 0.005
+_BOUND_SHARE = 0.08  # of the time, for the plain tree beside an exact state
 
 Sweeps = Callable[[float, RefinedState | None], RefinedState]
 """The plain refinement until so many seconds in all, going on from a state of its own."""
@@ -34,6 +38,8 @@ def projected(
     """The projected state, or the plain one with a sentence on why."""
     clock = Clock.start(settings.seconds)
     symmetries = check_projection(system, settings)
+    if exact := _by_diagonalisation(system, settings):
+        return _diagonalised(exact, symmetries, plain)
     if symmetries is None:
         if reason := unsuited(system, settings):
             return _noted(plain(settings.seconds, None), reason)
@@ -80,6 +86,23 @@ def projected(
         state = _noted(bound, reason)
     save(state)
     return state
+
+
+def _by_diagonalisation(system: Hamiltonian, settings: FinetuneSettings) -> Diagonalisation | None:
+    if settings.fixes_sector and not system.is_quadratic_spin_half:
+        return diagonalisation(system, settings)
+    wanted = settings.fixes_sector or not is_classical(system)
+    return cheap_diagonalisation(system, settings) if wanted else None
+
+
+def _diagonalised(exact: Diagonalisation, symmetries: Symmetries | None, plain: Sweeps) -> AnyState:
+    system, settings = exact.system, exact.settings
+    if symmetries is None and system.is_quadratic_spin_half and len(exact.parts) == 1:
+        symmetries = symmetries_of(system)
+    bound = plain(min(_BOUND_SHARE * settings.seconds, 1 + exact.seconds), None)
+    found = in_lowest_sector(exact, symmetries, settings)
+    columns, seconds = found.columns | {"tree_energy": bound.energy}, found.seconds + bound.seconds
+    return dataclasses.replace(found, plain=bound, columns=columns, seconds=seconds)
 
 
 def _noted(state: RefinedState, reason: str) -> RefinedState:

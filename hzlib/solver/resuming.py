@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.levels.state import Levels
 from hzlib.store.states import AnyState
 from hzlib.vmc.state import ProjectedState
 
@@ -38,6 +39,8 @@ def earlier_state(checkpoints: Checkpoints | None, settings: FinetuneSettings) -
 
 
 def _within_reach(state: AnyState, settings: FinetuneSettings) -> bool:
+    if isinstance(state, Levels):
+        return False
     if isinstance(state, ProjectedState):
         suits = settings.symmetry and not (settings.fixes_sector or state.projection.chosen)
         largest = max(state.bond_dimension, state.plain.bond_dimension)

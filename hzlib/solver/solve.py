@@ -8,7 +8,6 @@ from functools import partial
 from hzlib import devices
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.dmrg.levels import check_request
 from hzlib.errors import HzlibError
 from hzlib.model.emit import batches
 from hzlib.model.network import Network
@@ -17,6 +16,7 @@ from hzlib.progress import counted, heartbeat, start_logging
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow, lines, with_columns
+from hzlib.solver.levels import check_levels
 from hzlib.solver.projection import check_projection
 from hzlib.solver.resuming import Checkpoints
 from hzlib.solver.zero_shot import check_zero_shot, zero_shot
@@ -48,7 +48,7 @@ class Request:
         settings = self.refinement
         emitted = zero_shot(line, settings, self.model) if settings.max_sweeps == 0 else None
 
-        def solved(row: int, start: Tree | None) -> Tree:
+        def solved(row: int, start: Tree | None) -> Tree | None:
             system, first = line[row], line[next(iter(results), row)]
             saved = self.checkpoints(system, first) if self.checkpoints else None
             with heartbeat(system.tag):
@@ -67,7 +67,7 @@ class Request:
                 if saved is not None:
                     saved.save(settings, state)
                 results[row] = evaluate(system, state, self.evaluation, seed=self.seed)
-            return state.tree
+            return state.tree if settings.along else None
 
         columns = follow(line, self.refinement.along, solved)
         return [with_columns(results[row], added) for row, added in enumerate(columns)]
@@ -79,7 +79,7 @@ def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Resu
     Among several systems, one that cannot be solved gets a row with `error`.
     """
     for system in systems:
-        check_request(system.in_sector(request.refinement.sz), request.refinement)
+        check_levels(system.in_sector(request.refinement.sz), request.refinement)
         check_projection(system.in_sector(request.refinement.sz), request.refinement)
         check_zero_shot(system.in_sector(request.refinement.sz), request.refinement)
         check_sites(system, request.evaluation)

@@ -23,6 +23,7 @@ def write_projection(group: Any, projection: Projection) -> None:
     estimate = projection.estimate and projection.estimate[:6]
     record = projection.sector[3:], *shape, projection.chosen, estimate
     group["record"] = json.dumps(record)
+    group.attrs["raced_all"] = projection.raced_all
 
 
 def read_projection(group: Any) -> Projection:
@@ -34,6 +35,7 @@ def read_projection(group: Any) -> Projection:
         children=tuple(map(tuple, children)),
         tensors=tuple(group[f"tensors/{vertex}"][()] for vertex in range(len(group["tensors"]))),
         chosen=chosen,
+        raced_all=bool(group.attrs.get("raced_all", False)),
         estimate=None if estimate is None else Stats(*estimate),
         **{name: group[name][()] for name in _ARRAYS},
     )

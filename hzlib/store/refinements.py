@@ -110,7 +110,7 @@ def adopt_format_1(folder: Path) -> dict[float, tuple[str, str]]:
     adopted = {}
     for path in sorted([*folder.glob(_FORMAT_1), *folder.glob("?" * 16 + f".{_FORMAT_1}")]):
         if state := _readable(path):
-            fingerprint = (state if isinstance(state, RefinedState) else state.plain).fingerprint
+            fingerprint = getattr(state, "plain", state).fingerprint  # type: ignore[union-attr]
             adopted[state.seconds] = f"{fingerprint}-{path.name}", fingerprint
             path.rename(folder / adopted[state.seconds][0])
     return adopted

@@ -15,6 +15,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 
 VERSION = 1
 FORMULA_STARTS = ("=", "+", "-", "@")
+_NESTED = ("levels", "expectations", "expectations_error")  # stored as JSON
 COLUMNS = (
     "tag",
     "n_sites",
@@ -111,12 +112,16 @@ def _to_attribute(name: str, value: Any) -> Any:
         return math.nan
     if isinstance(value, str):
         return storable(value)
+    if name == "degeneracy" and value > 2**62:
+        return float(value) if value < 1e308 else math.inf
     return value if np.asarray(value).dtype.kind in "biufc" else json.dumps(value, default=str)
 
 
 def _from_attribute(name: str, stored: Any) -> Any:
     if name == "warnings":
         return stored.splitlines()
+    if name in _NESTED and isinstance(stored, str) and stored.startswith(("[{", "{")):
+        return json.loads(stored)
     value = stored if isinstance(stored, str) else np.asarray(stored).tolist()
     return None if isinstance(value, float) and math.isnan(value) else value
 

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hzlib.errors import HzlibError
+from hzlib.levels.state import Levels
 from hzlib.network.state import Tree
+from hzlib.store.levels import read_levels, write_levels
 from hzlib.store.projections import read_projection, write_projection
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.state import ProjectedState
@@ -51,8 +53,8 @@ class RefinedState:
         return self.tree.bond_dimension
 
 
-AnyState = RefinedState | ProjectedState[RefinedState]
-"""The two types of `Solution`."""
+AnyState = RefinedState | ProjectedState[RefinedState] | Levels[RefinedState]
+"""The types of `Solution`."""
 
 
 def save_state(
@@ -68,30 +70,39 @@ def save_state(
     from hzlib.store.hdf5 import writing  # h5py takes a tenth of a second to import
     from hzlib.systems.formats.native import to_native
 
-    projection = None
-    if isinstance(state, ProjectedState):
-        projection = state.projection
-        state = state.record
-    record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
-    trees = [record.pop("tree"), *record.pop("excited")]
+    plain = state.record if isinstance(state, ProjectedState) else state
     with writing(path) as file:
         file.attrs.update(format=FORMAT, version=VERSION)
-        file["record"] = json.dumps(record)
+        if isinstance(state, ProjectedState):
+            write_projection(file.create_group("projection"), state.projection)
+        if isinstance(plain, Levels):
+            write_levels(file.create_group("levels"), plain, _write_tree)
+            system = system or plain.system
         if system is not None:
             file["system"] = json.dumps(to_native(system))
             file["columns"] = json.dumps(columns or {})
-        if projection is not None:
-            write_projection(file.create_group("projection"), projection)
-        for level, tree in enumerate(trees):
-            group = file.create_group(f"trees/{level}")
-            group["children"] = tree.children
-            group["bonds"] = tree.dimensions
-            group["entries"] = np.concatenate([*map(np.ravel, tree.tensors), tree.top])
+        if swept := plain.plain if isinstance(plain, Levels) else plain:
+            _write_plain(file, swept)
+
+
+def _write_plain(file: Any, state: RefinedState) -> None:
+    record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
+    for level, tree in enumerate([record.pop("tree"), *record.pop("excited")]):
+        _write_tree(file.create_group(f"trees/{level}"), tree)
+    file["record"] = json.dumps(record)
+
+
+def _write_tree(group: Any, tree: Tree) -> None:
+    group["children"] = tree.children
+    group["bonds"] = tree.dimensions
+    group["entries"] = np.concatenate([*map(np.ravel, tree.tensors), tree.top])
 
 
 def load_state(path: Path) -> AnyState:
     """Read what `save_state` wrote."""
     import h5py
+
+    from hzlib.systems.formats.native import from_native
 
     try:
         with h5py.File(path, "r", locking=False) as file:
@@ -102,19 +113,25 @@ def load_state(path: Path) -> AnyState:
                     f"{path}: this state has format version {file.attrs['version']}, and this "
                     f"hzlib reads version {VERSION}. Upgrade hzlib."
                 )
-            record = json.loads(file["record"][()])
-            tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
-            projection = read_projection(file["projection"]) if "projection" in file else None
-        record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
-        record["warnings"], record["energies"] = map(
-            tuple, (record["warnings"], record["energies"])
-        )
-        plain = RefinedState(tree=tree, excited=tuple(excited), **record)
-        return plain if projection is None else ProjectedState.joined(plain, projection)
+            if "levels" in file:
+                system = from_native(json.loads(file["system"][()]))
+                plain = _read_plain(file) if "record" in file else None
+                return dataclasses.replace(read_levels(file["levels"], system, _tree), plain=plain)
+            if "projection" in file:
+                return ProjectedState.joined(_read_plain(file), read_projection(file["projection"]))
+            return _read_plain(file)
     except (OSError, KeyError, ValueError, TypeError) as error:
         raise HzlibError(
             f"{path}: cannot read the refined state ({error}). Delete it and refine again."
         ) from error
+
+
+def _read_plain(file: Any) -> RefinedState:
+    record = json.loads(file["record"][()])
+    tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
+    record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
+    record["warnings"], record["energies"] = map(tuple, (record["warnings"], record["energies"]))
+    return RefinedState(tree=tree, excited=tuple(excited), **record)
 
 
 def _tree(group: Mapping[str, Any]) -> Tree:

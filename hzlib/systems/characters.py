@@ -1,9 +1,11 @@
-"""The one-dimensional representations of a group of permutations."""
+"""The one-dimensional representations of a group of permutations, and its subgroups."""
+
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Complex, Int
 
-from hzlib.systems.automorphisms import Permutations
+from hzlib.systems.automorphisms import Permutations, generated
 
 
 def characters(group: Permutations) -> Complex[np.ndarray, "sectors elements"]:
@@ -36,6 +38,39 @@ def characters(group: Permutations) -> Complex[np.ndarray, "sectors elements"]:
     values = np.exp(2j * np.pi * steps / len(group))
     values[real] = values[real].real.round()
     return values[np.lexsort([*keys.T[::-1], ~real])]
+
+
+def abelian_subgroup(
+    group: Permutations,
+    core: Permutations,
+    most: int,
+    keeps: Callable[[np.ndarray], bool] = lambda element: True,
+) -> Permutations:
+    """`core`, and then greedily what commutes with it, the longest cycles first."""
+    fixed = (group == core[0]).sum(axis=1)
+    doubled = (np.take_along_axis(group, group, 1) == core[0]).sum(axis=1)
+    for element in group[np.lexsort([doubled, fixed])]:
+        if (core == element).all(axis=1).any() or (core[:, element] != element[core]).any():
+            continue
+        larger = generated(core, [element], most)
+        if larger is not None and keeps(element):
+            core = larger
+    return core
+
+
+def places_in(group: Permutations, elements: Permutations) -> Int[np.ndarray, " elements"]:
+    """Where each of `elements` stands in `group`, or −1."""
+    index = {element.tobytes(): place for place, element in enumerate(group.astype(int))}
+    return np.array([index.get(element.tobytes(), -1) for element in elements.astype(int)])
+
+
+def conjugations(group: Permutations, core: Permutations) -> Int[np.ndarray, "elements core"]:
+    """Where p⁻¹ g p stands in `core`, or −1, for each p of `group` and g of `core`."""
+    weights = np.random.default_rng(0).integers(2**62 // core.shape[1] ** 2, size=core.shape[1])
+    keys = np.array([np.argsort(element)[core[:, element]] @ weights for element in group])
+    order = np.argsort(own := core @ weights)
+    places = order[np.searchsorted(own[order], keys) % len(core)]
+    return np.where(own[places] == keys, places, -1)
 
 
 def _products(group: Permutations) -> Int[np.ndarray, "elements elements"]:

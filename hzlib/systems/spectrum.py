@@ -12,6 +12,8 @@ from hzlib.systems.names import BadInput
 from hzlib.systems.theorems import ground_labels
 
 MOST_LEVELS = 4096
+# In third order, a coupling this much weaker than the others splits levels by mere rounding.
+_WEAK = 1e-5
 Pure = TypeVar("Pure", covariant=True)
 
 
@@ -25,6 +27,7 @@ class Level(Generic[Pure]):
     energy: float
     labels: dict[str, Any]
     state: Callable[[], Pure]
+    partners: int = 1  # how many levels, with this one, a known symmetry makes equal
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,8 +37,9 @@ class Spectrum(Generic[Pure]):
     levels: tuple[Level[Pure], ...]
     degeneracy: int  # may exceed the levels that are listed
     resolution: float  # of a difference of two energies
+    gap: float | None = None  # from the first level to the second, where that is resolved
     complete: bool = True  # else `degeneracy` is a lower bound
-    gap_is_resolved: bool = True  # else the level above the ground states cannot be told from them
+    certain: bool = True  # else weak couplings may split the ground states by under `resolution`
 
 
 def spectrum_of(
@@ -60,18 +64,34 @@ def spectrum_of(
         chosen = [one for one in tied if known.items() <= one.labels.items()]
         if len(chosen) == size:
             ground = chosen
-    axis = found.rotation[2].round(12) + 0.0
-    turned = {} if np.array_equal(axis, [0, 0, 1]) else {"axis": axis.tolist()}
 
     def final(level: Level[Pure], energy: float) -> Level[Pure]:
-        along = "sz" in level.labels or "parity" in level.labels
-        return Level(system.offset + energy, level.labels | (turned if along else {}), level.state)
+        labels = with_axis(level.labels, found.rotation)
+        return dataclasses.replace(level, energy=system.offset + energy, labels=labels)
 
     close = [*ground, *(level for level in tied if level not in ground)]
     listed = [*(final(one, lowest) for one in close), *(final(one, one.energy) for one in rest)]
-    weakest = _weakest(system)
-    resolved = len(ground) == len(tied) and (len(tied) == 1 or weakest > 4 * resolution)
-    return Spectrum(tuple(listed), len(ground), resolution, gap_is_resolved=resolved)
+    # Time reversal pairs the states of a half-integer spin (Kramers).
+    even = not system.field.any() and not any(term.degree % 2 for term in system.terms)
+    kramers = 2 if even and whole and system.sz is None and system.spins.sum() % 1 else 1
+    partners = [max(level.partners, kramers) for level in ground]
+    certain = len(ground) <= max(partners) or _weakest(system) > _WEAK
+    gap = None
+    if len(ground) > 1 and (certain or min(partners) > 1):
+        gap = 0.0
+    elif len(tied) == 1 and rest:
+        gap = rest[0].energy - lowest
+    return Spectrum(tuple(listed), len(ground), resolution, gap, certain=certain)
+
+
+def with_axis(labels: dict[str, Any], rotation: np.ndarray) -> dict[str, Any]:
+    """Labels in the spins S′ = rotation · S."""
+    axis = (rotation[2].round(12) + 0.0).tolist()
+    return (
+        labels | {"axis": axis}
+        if axis != [0, 0, 1] and labels.keys() & {"sz", "parity"}
+        else labels
+    )
 
 
 def _order(level: Level) -> tuple:
@@ -83,13 +103,13 @@ def _order(level: Level) -> tuple:
 
 
 def _weakest(system: Hamiltonian) -> float:
-    """The size of the smallest bond, field or term."""
+    """The smallest bond, field or term, over the largest."""
     sizes = [
         np.abs(part).max(axis=(1, 2), initial=0) for part in (system.exchange, system.single_ion)
     ]
     sizes += [np.abs(system.field).max(axis=1), [abs(term.coefficient) for term in system.terms]]
     joined = np.concatenate(sizes)
-    return float(joined[joined > 0].min(initial=np.inf))
+    return float(joined[joined > 0].min(initial=np.inf) / (joined.max() or 1))
 
 
 def check_total_spin(system: Hamiltonian, found: Conserved, spin: float) -> None:

@@ -86,6 +86,12 @@ def translations_of(
     return Translations(np.array(permutations), np.array(shifts), periods)
 
 
+def translations_among(system: Hamiltonian, group: Permutations) -> Translations | None:
+    """Those that are elements of `group`."""
+    known = {element.tobytes() for element in group.astype(int)}
+    return translations_of(system, lambda element: element.tobytes() in known)
+
+
 def check_momentum(
     system: Hamiltonian, translations: Translations | None, momentum: Sequence[float]
 ) -> int:

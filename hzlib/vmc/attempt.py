@@ -24,6 +24,10 @@ from hzlib.vmc.statistics import is_settled
 # After the plain tree's share of the time and this one, the projection must be ahead of the sweeps.
 _PROBATION = 0.27
 _SECONDS_BETWEEN_SAVES = 10.0
+_NOT_ALL_RACED = (
+    "Not converged: the time ran out before every sector was optimised, so another may hold a "
+    "lower state; raise `seconds`."
+)
 log = logging.getLogger(__name__)
 
 
@@ -55,7 +59,10 @@ def attempt(
             projection.estimate and is_settled(projection.estimate.variance, system.n_sites)
         )
         reason = "time" if len(projection.history) < search.steps else "sweeps"
-        warnings = () if done else (f"Not converged: {BUDGETS[reason]}.",)
+        warnings: tuple[str, ...] = () if done else (f"Not converged: {BUDGETS[reason]}.",)
+        # An eigenstate's zero variance does not show that it is the lowest.
+        if not projection.raced_all and (done or settings.fixes_sector):
+            done, warnings = False, (*warnings, _NOT_ALL_RACED)
         return ProjectedState(plain, projection, clock.elapsed, done, warnings)
 
     def report(projection: Projection, gone: float) -> bool:

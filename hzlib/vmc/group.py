@@ -11,7 +11,9 @@ from hzlib.dmrg.problem import frames, is_real, rotated_alike
 from hzlib.systems.automorphisms import TOLERANCE, Permutations, site_permutations, subgroup
 from hzlib.systems.characters import characters
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.momentum import little_group
+from hzlib.systems.names import within
+from hzlib.systems.translations import check_momentum, translations_among
+from hzlib.vmc.momentum import extensions, larger_representations, little_group
 from hzlib.vmc.state import Sector
 
 MOST_PERMUTATIONS = 2048
@@ -44,12 +46,18 @@ class Symmetries:
 
     @cached_property
     def characters(self) -> np.ndarray:
-        table = characters(self.permutations)
         if self.phases is None:
-            return table
-        translations, wanted = self.phases
-        found = table[:, _places(self.permutations, translations)]
-        return table[np.abs(found - wanted).max(axis=1) < 1e-9]
+            return characters(self.permutations)
+        return extensions(self.permutations, *self.phases)
+
+    @cached_property
+    def _larger(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        core, wanted = self.phases or (self.permutations[:1], None)
+        if wanted is None and (found := translations_among(self.system, self.permutations)):
+            core = found.permutations
+        return list(
+            larger_representations(self.permutations, core, wanted, real=is_real(self.system))
+        )
 
     def limited(self, most: int) -> Self:
         """The same with a subgroup of at most `most` permutations."""
@@ -68,7 +76,23 @@ class Symmetries:
 
         For odd N the rotations about x and z anticommute, and the one about x is left out.
         """
-        permutations, table = self.permutations, self.characters
+        return self._with_flips(self.permutations, self.characters, downs)
+
+    def partial_sectors(self, downs: int) -> list[tuple[Sector, np.ndarray]]:
+        """Sectors of subgroups, numbered −1, which hold the states of larger representations.
+
+        Each comes with the places of its elements among those of `sectors`.
+        """
+        found, order = [], len(self.permutations)
+        for places, table in self._larger:
+            for sector in self._with_flips(self.permutations[places], table, downs):
+                columns = np.append(places, places + order)[: len(sector.flips)]
+                found.append((sector._replace(number=-1), columns))
+        return found
+
+    def _with_flips(
+        self, permutations: Permutations, table: np.ndarray, downs: int
+    ) -> list[Sector]:
         flips = np.zeros(len(permutations), bool)
         if self.mirrored(downs) == downs:
             permutations, flips = np.tile(permutations, (2, 1)), np.concatenate([flips, ~flips])
@@ -89,7 +113,12 @@ def symmetries_of(source: Hamiltonian, momentum: tuple[float, ...] | None = None
     if momentum is None:
         return Symmetries(system, rotation, site_permutations(source, MOST_PERMUTATIONS))
     group = site_permutations(source, _MOST_FOR_TRANSLATIONS)
-    little, translations, phases = little_group(source, group, momentum)
+    shifts = translations_among(source, group)
+    with within(source.tag):
+        row = check_momentum(source, shifts, momentum)
+    assert shifts is not None
+    translations, phases = shifts.permutations, shifts.characters[row]
+    little = little_group(group, translations, phases)
     if len(little) > MOST_PERMUTATIONS:
         little = subgroup(little, MOST_PERMUTATIONS, translations)
     found = Symmetries(system, rotation, little, (translations, phases))
@@ -101,12 +130,6 @@ def allows(system: Hamiltonian, signs: Float[np.ndarray, " 3"]) -> bool:
     """Whether H is unchanged when every S^a becomes signs[a] S^a."""
     changed = system.exchange[:, np.outer(signs, signs) < 0], system.field[:, signs < 0]
     return all(np.abs(part).max(initial=0) <= TOLERANCE * system.scale for part in changed)
-
-
-def _places(group: Permutations, elements: Permutations) -> list[int]:
-    """Where each of `elements` stands in `group`."""
-    index = {element.tobytes(): place for place, element in enumerate(group)}
-    return [index[element.tobytes()] for element in elements]
 
 
 def _modulus(system: Hamiltonian) -> int:

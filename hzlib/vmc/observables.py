@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc import kernels
 from hzlib.vmc.blocks import Wiring, wired
-from hzlib.vmc.group import ABOUT_X, ABOUT_Z
+from hzlib.vmc.group import ABOUT_X, ABOUT_Z, symmetries_of
 from hzlib.vmc.kernels import Bits, Couplings, Projector
 from hzlib.vmc.sampler import Sampler, projector
 from hzlib.vmc.state import Projection, Sector
@@ -42,7 +43,7 @@ def binned(
     size = devices * -(-each // calls)
     strings = sampler.draw(tensors, sector, BINS * calls * size, rng).reshape(BINS, calls, size, -1)
     shared = tensors, projector(sector), sampler.couplings
-    orbits = _orbits(sector)
+    orbits = _orbits(sector.permutations[~sector.flips])
     bins = []
     for batches in strings:
         found = [every_pair.run(_gradients, batch, *shared) for batch in batches]
@@ -59,6 +60,28 @@ def binned(
     return weights, spins, correlations.reshape(BINS, n_sites, n_sites, 3, 3)
 
 
+def over_partners(
+    system: Hamiltonian,
+    projection: Projection,
+    spins: Float[np.ndarray, "bins sites 3"],
+    correlations: Float[np.ndarray, "bins sites sites 3 3"],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their mean over the states that H's symmetries make of this one, in the user's sector."""
+    symmetries = symmetries_of(system)
+    if not projection.chosen:
+        group = symmetries.permutations
+        orbits, shape = _orbits(group), correlations.shape
+        spins = np.array([_averaged(one, group.min(axis=0)) for one in spins])
+        correlations = np.array([_averaged(one.reshape(-1, 9), orbits) for one in correlations])
+        correlations = correlations.reshape(shape)
+    if system.sz is None and symmetries.isotropic:
+        return 0 * spins, np.einsum("...aa,bc->...bc", correlations, np.eye(3) / 3)
+    # Time reversal changes the momentum, and the flip does not.
+    reversible = symmetries.mirrored(0) is not None or not projection.chosen
+    paired = system.sz is None and reversible and not system.field.any()
+    return 0 * spins if paired else spins, correlations
+
+
 def _gradients(
     wiring: Wiring, bits: Bits, tensors: Sequence[Array], group: Projector, couplings: Couplings
 ) -> tuple[Array, ...]:
@@ -70,11 +93,11 @@ def _gradients(
     return weight[None], gradient.exchange[None], gradient.field[None]
 
 
-def _orbits(sector: Sector) -> np.ndarray:
+def _orbits(group: np.ndarray) -> np.ndarray:
     """For each ordered pair of sites, the first pair that the group makes of it."""
-    n_sites = sector.permutations.shape[1]
+    n_sites = group.shape[1]
     first = np.arange(n_sites**2)
-    for element in sector.permutations[~sector.flips]:
+    for element in group:
         first = np.minimum(first, (n_sites * element[:, None] + element).ravel())
     return first
 

@@ -21,9 +21,9 @@ def check_projection(system: Hamiltonian, settings: FinetuneSettings) -> Symmetr
     if not settings.fixes_sector:
         return None
     if not system.is_quadratic_spin_half:
-        raise HzlibError(
-            f"{system.tag}: {_ONLY_PAIRS}. Leave out `sector` and `momentum`, or use `hzlib exact`."
-        )
+        if settings.sector is None:
+            return None  # diagonalisation gives the momentum, or refuses
+        raise HzlibError(f"{system.tag}: {_ONLY_PAIRS}. Leave out `sector`.")
     if not 2 <= system.n_sites <= MOST_SITES:
         raise HzlibError(
             f"{system.tag}: a sector can be chosen for 2 to {MOST_SITES} sites, not for "

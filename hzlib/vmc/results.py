@@ -1,6 +1,7 @@
 """What evaluate reports about a projected state. All of it is sampled, and has an error."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,18 @@ from jaxtyping import Complex
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.devices import blas_threads
 from hzlib.dmrg.problem import rotated_alike
+from hzlib.errors import HzlibError
+from hzlib.network.products import Factors
+from hzlib.systems.characters import places_in
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc.state import ProjectedState, Projection
+from hzlib.systems.spectrum import with_axis
+from hzlib.systems.translations import translations_among
+from hzlib.vmc.state import ProjectedState, Projection, Sector
 from hzlib.vmc.statistics import ratio, variance_columns
 
 LEAST_SAMPLES = 512
 _LEAST_EFFECTIVE = 100
+_MOST_SITES_WRITTEN_OUT = 24
 Results = tuple[dict[str, Any], dict[str, np.ndarray]]
 """Columns and arrays, by name."""
 
@@ -48,15 +55,66 @@ def summary(system: Hamiltonian, state: ProjectedState) -> Results:
             f"The energy rests on {found.effective_samples:.0f} effective samples, so its error is "
             "itself uncertain. Raise `seconds`."
         )
-    arrays = {
-        "symmetry/rotation": projection.rotation,
-        "symmetry/permutations": sector.permutations.astype(np.int16),
-        "symmetry/flips": sector.flips,
-        "symmetry/characters": sector.characters,
+    row["levels"] = [{"energy": energy, **labels(system, projection)}]
+    arrays = sector_arrays(sector, projection.rotation) | {
         "symmetry/trials": projection.trials * [1, 1, scale, scale] + [0, 0, system.offset, 0],
         "symmetry/history": projection.history * [1, scale] + [0, system.offset],
     }
     return row, arrays
+
+
+def sector_arrays(sector: Sector, rotation: np.ndarray) -> dict[str, np.ndarray]:
+    return {
+        "symmetry/rotation": rotation,
+        "symmetry/permutations": sector.permutations.astype(np.int16),
+        "symmetry/flips": sector.flips,
+        "symmetry/characters": sector.characters,
+    }
+
+
+def sector_labels(system: Hamiltonian, sector: Sector) -> dict[str, Any]:
+    """Those of sz, parity and momentum that the sector fixes, in its own frame."""
+    found: dict[str, Any] = {}
+    if sector.modulus > 2:
+        found["sz"] = system.n_sites / 2 - sector.downs
+    elif sector.modulus == 2:
+        found["parity"] = 1 - 2 * sector.downs
+    group = sector.permutations[~sector.flips]
+    if shifts := translations_among(system, group):
+        phases = sector.characters[places_in(group, shifts.permutations)]
+        found["momentum"] = shifts.momenta[
+            (shifts.characters @ phases.conj()).real.argmax()
+        ].tolist()
+    return found
+
+
+def labels(system: Hamiltonian, projection: Projection) -> dict[str, Any]:
+    return with_axis(sector_labels(system, projection.sector), projection.rotation)
+
+
+def means(
+    system: Hamiltonian,
+    projection: Projection,
+    operators: Sequence[Sequence[tuple[complex, Factors]]],
+    samples: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of each operator, and its error."""
+    from hzlib.vmc.products import sampled_means
+
+    samples = max(samples, LEAST_SAMPLES)
+    return sampled_means(_sampler(system, projection), projection, operators, samples, rng)
+
+
+def to_vector(system: Hamiltonian, projection: Projection) -> np.ndarray:
+    if system.n_sites > _MOST_SITES_WRITTEN_OUT:
+        raise HzlibError(
+            f"{system.tag}: a projected state is written out for up to {_MOST_SITES_WRITTEN_OUT} "
+            "sites. Measure it with `expect`."
+        )
+    from hzlib.vmc.products import projected_vector
+
+    return projected_vector(projection)
 
 
 def chain_energies(
@@ -76,12 +134,13 @@ def observed(
 ) -> Results:
     """Under the names of the contracted observables, each with its `_error`."""
     from hzlib.network import structure
-    from hzlib.vmc.observables import binned
+    from hzlib.vmc.observables import binned, over_partners
 
     sampler = _sampler(system, projection)
     weights, spin, correlations = binned(
         sampler, projection, max(settings.samples, LEAST_SAMPLES), rng
     )
+    spin, correlations = over_partners(system, projection, spin, correlations)
     bonds = correlations[:, *system.pairs.T]
     bond_energies = (system.exchange * bonds).sum((2, 3))
     sums = {
@@ -96,11 +155,9 @@ def observed(
     }
     row: dict[str, Any] = {}
     arrays: dict[str, np.ndarray] = {}
-    if system.positions is not None and len(
-        grid := structure.wavevectors(system.positions, fine=True)
-    ):
-        phases = grid @ (system.positions - system.positions[0]).T
-        values = [structure.from_correlations(one, phases) for one in correlations]
+    grid = np.vstack(structure.wavevectors(system, fine=True))
+    if system.positions is not None and len(grid):
+        values = [structure.from_correlations(one, system.positions, grid) for one in correlations]
         sums["structure_factor/values"] = np.array(values)
         arrays["structure_factor/wavevectors"] = grid
     if not settings.observables:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from jax.sharding import Mesh
@@ -9,22 +10,28 @@ from jax.sharding import Mesh
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
+from hzlib.network.measurement import bit_strings
+from hzlib.network.state import Tree
 from hzlib.vmc import descent
-from hzlib.vmc.blocks import Tensors, tabulated, widened
+from hzlib.vmc.blocks import tabulated, widened
 from hzlib.vmc.group import Symmetries
+from hzlib.vmc.race import race
 from hzlib.vmc.sampler import Sampler, sampler_for
 from hzlib.vmc.schedule import Schedule, compile_seconds
-from hzlib.vmc.start import swept_tree
+from hzlib.vmc.start import swept_in_sector, swept_tree
 from hzlib.vmc.state import Projection
 from hzlib.vmc.statistics import Stats, is_settled, weighted_stats
-from hzlib.vmc.trials import Trial, excited, tried
+from hzlib.vmc.trials import Trial, distinct, excited, standing, tried
 
 STEPS_IN_A_ROUND = 30
 _RATE, _LAST_RATE = 0.05, 0.005
 _NOISE = 0.02
-# Shares of the time: for the start's sweeps, for each sector in the race, and for the last samples.
-_SWEEPING, _RACING, _SAMPLING = 0.15, 0.02, 0.12
-_MOST_IN_A_RACE = 3
+# Shares of the time: for the start's sweeps, for the last samples, and for the race of sectors,
+# which gets more if the user has chosen an excited one.
+_SWEEPING, _SAMPLING, _RACING = 0.15, 0.12, {False: 0.1, True: 0.4}
+_MOST_FAVOURITES = 3
+_SCANNING_BOND = 16
+_SLACK = 0.02  # of the energy: how far sweeps at a small χ may misjudge one S_z against another
 _COUNTED_SAMPLES, _MOST_SAMPLES = 2**11, 2**20
 Callback = Callable[[Projection, float], bool]
 """Called after each step with the state and the share of the budget that is gone. False ends it."""
@@ -52,21 +59,26 @@ class Search:
         return np.random.default_rng([self.seed, *purpose])
 
     def begin(self) -> Projection:
-        """A swept tree, in the sector where its projection gets lowest."""
+        """A swept tree, in the sector where its projection gets lowest in a race."""
         symmetries = self.symmetries.limited(self.schedule.permutations)
         rng, downs = self.stream(0), self.downs
         if downs is None and symmetries.isotropic:
             downs = symmetries.system.n_sites // 2
         bond, clock = self.schedule.bond, self.clock.share(_SWEEPING)
         tree, energy = swept_tree(symmetries.system, downs, bond, clock, rng)
-        blocks, shape, swept = tabulated(tree)
+        blocks, shape, _ = tabulated(tree)
         children = tuple(map(tuple, shape.tolist()))
         sampler = Sampler.of(symmetries.system, blocks, children, self.mesh)
-        starts: list[Tensors] = [widened(children, swept, bond, _NOISE, rng)]
-        if self.settings.fixes_sector:
-            starts += excited(sampler, starts[0], rng)
         samples = sampler.rounded(self.schedule.samples)
-        trials = tried(sampler, symmetries, starts, downs, self.settings.sector, samples, rng)
+
+        def trials_of(tree: Tree, downs: int | None) -> list[Trial]:
+            start = widened(children, tabulated(tree)[2], bond, _NOISE, rng)
+            starts = [start, *excited(sampler, start, rng)]
+            return tried(sampler, symmetries, starts, downs, self.settings.sector, samples, rng)
+
+        trials, scanned = trials_of(tree, downs), True
+        if self.downs is None and symmetries.modulus > 2:
+            trials, scanned = self._over_counts(symmetries, tree, energy, trials, trials_of)
         if not trials:
             raise HzlibError(
                 "no state was found in this sector, so it is probably empty. "
@@ -83,11 +95,45 @@ class Search:
             records = table, np.zeros((0, 2)), self.settings.fixes_sector
             return Projection(symmetries.rotation, trial.sector, *parts, *records)
 
-        # Optimising seldom reorders sectors further apart than a part of what projecting changed.
-        best = trials[0]
-        reach = best.energy + 2 * best.error + 0.25 * abs(best.energy - energy)
-        close = [trial for trial in trials if trial.energy <= reach][:_MOST_IN_A_RACE]
-        return self._race(list(map(entered, close)))
+        # These are the likely winners, which race however short the time is.
+        reach = standing(trials[0]) + 0.25 * abs(trials[0].energy - energy)
+        close = sum(trial.energy <= reach for trial in trials[:_MOST_FAVOURITES])
+        share = _RACING[self.settings.fixes_sector] if self.steps == np.inf else 0.5
+        stepped = partial(self._stepped, sampler, rate=_RATE)
+        racing = self.clock.share(share), self.steps // 6
+        winner, raced = race([*map(entered, trials)], close, lambda one: stepped(one)[0], *racing)
+        return dataclasses.replace(winner, raced_all=raced and scanned)
+
+    def _over_counts(
+        self,
+        symmetries: Symmetries,
+        tree: Tree,
+        energy: float,
+        trials: list[Trial],
+        trials_of: Callable[[Tree, int], list[Trial]],
+    ) -> tuple[list[Trial], bool]:
+        """Add each S_z whose lowest state, of whatever momentum, is not above the best trial.
+
+        Also says whether there was time for them all.
+        """
+        system, rng, clock = symmetries.system, self.stream(4), self.clock.share(_SWEEPING)
+        first = int(np.median(bit_strings(tree, 64, rng).sum(axis=0)))
+        first = system.n_sites // 2 if symmetries.isotropic else first
+        bond, swept = min(self.schedule.bond, _SCANNING_BOND), {}
+        for step in -1, 1:
+            for count in range(first, system.n_sites + 1 if step > 0 else -1, step):
+                if count not in swept and symmetries.mirrored(count) not in swept:
+                    if clock.expired():
+                        return trials, False
+                    start, swept[count] = swept_in_sector(system, tree, count, bond, clock, rng)
+                    # Every level of an isotropic H has a member in the first count.
+                    above = min((one.energy for one in trials), default=np.inf) - energy
+                    above = 0 if symmetries.isotropic else max(above, 0) + _SLACK * abs(energy)
+                    if swept[count] - min(swept.values()) > above + 1e-3 * abs(energy):
+                        break
+                    if count != first or all(one.sector.downs != first for one in trials):
+                        trials = distinct([*trials, *trials_of(start, count)], symmetries)
+        return trials, True
 
     def optimised(self, state: Projection, report: Callback) -> Projection | None:
         """The state at the end of the budget, with its estimate; None if `report` ends the run."""
@@ -128,23 +174,6 @@ class Search:
         history = np.vstack([state.history, (self.clock.elapsed, step.energy)])
         moved = dataclasses.replace(state, tensors=tuple(step.tensors), velocity=step.velocity)
         return dataclasses.replace(moved, history=history, estimate=None), step.variance
-
-    def _race(self, states: list[Projection]) -> Projection:
-        """Each takes the same number of steps, and is judged by the later half of them."""
-        if len(states) == 1 or self.clock.left < 3 * compile_seconds(
-            self.symmetries.system.n_sites
-        ):
-            return states[0]
-        sampler = sampler_for(self.symmetries.system, states[0], self.mesh)
-        clock = self.clock.share(_RACING * len(states) if self.steps == np.inf else 0.5)
-        steps, raced = 0, states
-        while steps < min(self.steps // 6, 40) and not clock.expired():
-            raced = [self._stepped(sampler, one, _RATE)[0] for one in raced]
-            steps += 1
-        if steps < 4:
-            return raced[0]
-        energies = [np.nan_to_num(one.history[steps // 2 :, 1].mean(), nan=np.inf) for one in raced]
-        return raced[int(np.argmin(energies))]
 
     def _measured(self, sampler: Sampler, state: Projection, variance: float) -> Stats:
         """Fresh samples until the time ends. Near an eigenstate, float32's rounding would show."""

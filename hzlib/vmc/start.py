@@ -68,3 +68,21 @@ def _climbed(
         winner = min(climbs, key=lambda climb: climb.value)
         winner = climbed(winner.layout, winner.tree(), bond, _SWEEPS)
     return isometric(winner.tree()), winner.value
+
+
+def swept_in_sector(
+    system: Hamiltonian, like: Tree, downs: int, bond: int, clock: Clock, rng: np.random.Generator
+) -> tuple[Tree, float]:
+    """The lowest tree with this count of down spins on the shape of `like`, and its energy."""
+    problem = Problem(system, system, np.eye(3), is_real(system), system.n_sites - downs)
+    settings, layout = (
+        FinetuneSettings(max_bond=bond, max_sweeps=_SWEEPS),
+        Layout(problem, like.children),
+    )
+    climb = SweepClimb(
+        "start", layout, random_start(layout, rng), Terms(settings, clock, rng, np.inf)
+    )
+    with using_threads(1):
+        while not climb.stopped:
+            climb.advance()
+    return isometric(climb.tree()), climb.value

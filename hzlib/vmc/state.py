@@ -42,6 +42,7 @@ class Projection:
     history: Float[np.ndarray, "steps 2"]  # seconds and energy at each step
     chosen: bool = False  # whether the user fixed the sector
     estimate: Stats | None = None  # of the final tensors, from fresh samples
+    raced_all: bool = True  # whether every sector that could win was optimised
 
     @property
     def bond_dimension(self) -> int:

@@ -36,18 +36,36 @@ def tried(
     trials = []
     for tensors in starts:
         for count in _counts(sampler, symmetries, tensors, downs, samples, rng):
-            sectors = [one for one in symmetries.sectors(count) if number in (None, one.number)]
+            whole = symmetries.sectors(count)
+            sectors = [
+                (one, np.arange(len(one.flips))) for one in whole if number in (None, one.number)
+            ]
+            sectors += symmetries.partial_sectors(count) if number is None else []
             if not sectors:
                 continue
-            strings = sampler.draw(tensors, sectors[0], samples, rng)
-            terms = sampler.terms(tensors, sectors[0], strings)
-            for sector in sectors:
-                amplitude, applied = (part @ sector.characters.conj() for part in terms)
+            terms = sampler.terms(tensors, whole[0], sampler.draw(tensors, whole[0], samples, rng))
+            for sector, columns in sectors:
+                norms = np.linalg.norm(terms[0][:, columns], axis=1)
+                amplitude, applied = (
+                    part[:, columns] @ sector.characters.conj() / norms for part in terms
+                )
                 if np.mean(np.abs(amplitude) ** 2) > _LEAST_WEIGHT:
                     trials.append(Trial(sector, tensors, *weighted_stats(amplitude, applied)[:2]))
-    best: dict[tuple[int, int], Trial] = {}
-    for trial in sorted(trials, key=lambda trial: trial.energy + 2 * trial.error):
-        best.setdefault((trial.sector.number, trial.sector.downs), trial)
+    return distinct(trials, symmetries)
+
+
+def standing(trial: Trial) -> float:
+    return trial.energy + 2 * trial.error
+
+
+def distinct(trials: list[Trial], symmetries: Symmetries) -> list[Trial]:
+    """The best of each sector, the lowest first. Two counts that are equivalent count as one."""
+    best: dict[tuple, Trial] = {}
+    for trial in sorted(trials, key=standing):
+        sector = trial.sector
+        mirrored = symmetries.mirrored(sector.downs)
+        count = sector.downs if mirrored is None else min(sector.downs, mirrored)
+        best.setdefault((count, sector.permutations.tobytes(), sector.characters.tobytes()), trial)
     return list(best.values())
 
 

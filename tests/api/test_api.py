@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def test_a_solved_state_has_the_dense_ground_state_s_observables(solved):
 def test_the_triangle_is_reported_as_fourfold_degenerate():
     state = hzlib.solve(TRIANGLE, states=2)
     assert state.summary()["degeneracy"] == 4
-    assert any("4-fold" in text and "not unique" in text for text in state.warnings)
+    assert any("degenerate: 4 levels" in text for text in state.warnings)
 
 
 def test_a_heisenberg_chain_of_128_spins_has_central_charge_one():
@@ -93,7 +94,7 @@ def test_local_estimators_are_ratios_of_dense_amplitudes(n_sites):
     # A state that is no eigenstate, so that its local energies differ.
     other = random_system(n_sites, np.random.default_rng(3))
     vector = np.linalg.eigh(dense_matrix(other))[1][:, 0]
-    state = hzlib.State(system, hzlib.solve(other)._refined)
+    state = hzlib.State(system, dataclasses.replace(hzlib.solve(other)._refined, converged=False))
     walkers = hzlib.step(hzlib.burn_in(state, 3))
     found = walkers.quaternions, hzlib.local_energy(walkers), hzlib.local_spin(walkers)
     for q, energy, spin in zip(*found, strict=True):
@@ -139,7 +140,7 @@ def test_the_sample_of_a_saved_state_still_opens():
 def test_files_that_are_no_saved_state_are_refused(solved, tmp_path):
     (tmp_path / "text").write_text(json.dumps(TRIANGLE))
     h5py.File(tmp_path / "empty", "w").close()
-    save_state(tmp_path / "bare", solved[0]._refined)
+    save_state(tmp_path / "bare", hzlib.solve(TRIANGLE)._refined)
     for name, message in [
         ("absent", "no such file"),
         ("text", "hzlib.hamiltonian"),

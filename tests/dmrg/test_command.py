@@ -84,10 +84,9 @@ def test_a_bad_flag_exits_with_two_before_any_work(solve, flags, message):
     assert status == 2 and not rows and message in error
 
 
-def test_a_plain_solve_imports_no_jax_and_the_solver_no_diagonalisation():
+def test_a_plain_solve_imports_no_jax():
     code = (
         "import sys, hzlib.solver.finetune, hzlib.dmrg.gradients\n"
-        "assert 'hzlib.ed.exact' not in sys.modules\n"
         "from hzlib.cli.app import app\n"
         "app(['solve', 'chain:6'], standalone_mode=False)\n"
         "assert 'jax' not in sys.modules"

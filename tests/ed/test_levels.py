@@ -24,7 +24,7 @@ def check_levels(system, count):
     np.testing.assert_allclose(state.spin(), spin, atol=1e-10)
     np.testing.assert_allclose(state.correlations(pairs), correlations[*pairs.T], atol=1e-10)
     if ground := oracle.ground_space():
-        assert spectrum.degeneracy == ground[0].shape[1] or not spectrum.gap_is_resolved
+        assert spectrum.degeneracy == ground[0].shape[1] or spectrum.gap is None
 
 
 @pytest.mark.parametrize("seed", range(45))

@@ -77,7 +77,8 @@ def test_a_system_without_terms_has_no_v_score_and_no_gap():
     system = Hamiltonian(3, [], [], np.zeros((3, 3)))
     row = evaluated(system, cases.case(3)[1], observables=True).row
     assert (row["mc_energy"], row["variance"], row["reference_energy"]) == (0, 0, 0)
-    assert (row["v_score"], row["relative_gap"], row["warnings"]) == (None, None, [])
+    assert (row["v_score"], row["relative_gap"], len(row["warnings"])) == (None, None, 1)
+    assert "breaks symmetries" in row["warnings"][0]
 
 
 @pytest.mark.parametrize("factor", [1e-24, 1e20])
@@ -180,7 +181,7 @@ def test_renyi2_falls_back_on_swaps_and_is_withheld_when_they_do_not_resolve_it(
     assert abs(row["renyi2"] - 2 * np.log(2)) < 4 * row["renyi2_error"] < 0.3
     row = evaluated(system, tree, -9, samples=0, renyi2=range(0, 24, 2)).row
     assert row["renyi2"] is None
-    assert "`renyi2` is withheld" in row["warnings"][0]
+    assert "`renyi2` is withheld" in row["warnings"][-1]
 
 
 @pytest.mark.parametrize("settings", [{"renyi2": (0, 5)}, {"pairs": [(0, 1), (10**30, 2)]}])

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from hzlib.errors import HzlibError
-from hzlib.network import entanglement, observables, operators
+from hzlib.levels import observables
+from hzlib.levels.ground import GroundSpace
+from hzlib.levels.pure import Measured
+from hzlib.network import entanglement, operators
 from hzlib.network.correlations import pair_correlations, spins
 from hzlib.network.entanglement import contracted_renyi2, swap_renyi2
 from hzlib.network.operators import bond_densities
@@ -20,7 +23,7 @@ from tests.network import cases
 
 def observed(system, tree):
     tree = isometric(tree)
-    numbers, arrays = observables.observables(system, tree, bond_densities(tree))
+    numbers, arrays = observables.observables(GroundSpace(system, Measured(system, tree)))
     return numbers | arrays
 
 
@@ -65,7 +68,10 @@ def test_every_observable_equals_the_dense_one(n_sites, real, large, monkeypatch
     expected["entropy/von_neumann"] = [-w @ np.log(w) for w in weights]
     expected["entropy/renyi2"] = [-np.log(w @ w) for w in weights]
     expected["entropy/sites"] = [len(sites) for sites in under]
-    assert found.keys() - {"structure_factor/wavevectors"} == expected.keys()
+    assert (
+        found.keys() - {"structure_factor/wavevectors", "tree/children", "tree/bonds"}
+        == expected.keys()
+    )
     for name, value in expected.items():
         np.testing.assert_allclose(found[name], value, rtol=0, atol=1e-10, err_msg=name)
 

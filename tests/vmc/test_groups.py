@@ -83,8 +83,8 @@ def test_a_group_that_is_too_large_gives_a_subgroup():
 def test_neither_disorder_nor_a_plain_solve_loads_the_large_libraries():
     code = (
         "import sys, hzlib\n"
-        "state = hzlib.solve('chain:6,periodic,J_disorder=0.3', symmetry=True)\n"
-        "assert 'no permutation' in state.warnings[0] and state.converged\n"
+        "state = hzlib.solve('chain:6,periodic,J_disorder=0.3', symmetry=True, max_bond=4)\n"
+        "assert 'no permutation' in state.warnings[-1]\n"
         "assert not {'igraph', 'jax'} & set(sys.modules)"
     )
     subprocess.run(

@@ -87,8 +87,9 @@ def test_the_sample_file_still_holds_its_state():
     assert abs(sample.energy - energy) < 4 * sample.summary()["energy_error"] < 0.1
 
 
-def test_a_momentum_gives_the_lowest_level_with_that_momentum(solve):
+def test_a_momentum_gives_the_lowest_level_with_that_momentum(solve, monkeypatch):
     options = "--symmetry", "--momentum", "1/3", "--max-sweeps", 12, "--seconds", 600
+    monkeypatch.setattr(projection, "cheap_diagonalisation", lambda *_: None)
     status, (row,), _ = solve("chain:6,periodic", *options)
     shift = np.eye(64).reshape(64, 2, 32).swapaxes(1, 2).reshape(64, 64)
     away = np.eye(64) - shift * np.exp(1j * np.pi / 3)
@@ -133,7 +134,7 @@ def test_a_checkpoint_is_taken_up_and_a_finished_one_is_returned(state, tmp_path
 
 
 def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):
-    _, (row,), errors = solve("chain:8,periodic", "--symmetry", "--seconds", 600)
+    _, (row,), errors = solve("chain:40,periodic,J=-1,h=1", "--symmetry", "--seconds", 600)
     assert row["converged"] and row["energy_error"] == 0 and "has converged" in errors
     monkeypatch.setattr("hzlib.vmc.attempt.schedule_for", lambda *_: Schedule(1, 2, 64))
     _, (row,), errors = solve(
@@ -168,7 +169,7 @@ def test_a_small_budget_takes_a_subgroup_unless_the_sector_is_chosen():
         ("--sector 1", "--sector: this chooses among projected states"),
         ("--symmetry --momentum pi", "--momentum: write a number or fraction"),
         ("--symmetry --sector 8", "sectors 0 to 7"),
-        ("--symmetry --sz 2 --momentum 1", "probably empty"),
+        ("--symmetry --sz 2 --momentum 1", "no state has"),
     ],
 )
 def test_a_request_that_cannot_be_met_is_refused(solve, arguments, words):

@@ -1,0 +1,125 @@
+"""The lowest levels of a system as the outcome of a solve, and its columns."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from hzlib.ed.exact import bits
+from hzlib.levels.pure import Measured, Pure, measured
+from hzlib.network.solution import Solution
+from hzlib.network.state import Tree
+from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.spectrum import Level, Spectrum
+
+Plain = TypeVar("Plain", bound=Solution)
+_MOST_MEMBERS = 256
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Levels(Generic[Plain]):
+    """A `Solution` whose state is the first level. `plain` is what sweeps found, if any ran."""
+
+    system: Hamiltonian
+    spectrum: Spectrum[Pure]
+    count: int  # the levels that were asked for
+    seconds: float
+    plain: Plain | None = None
+    converged: bool = True
+    warnings: tuple[str, ...] = ()
+    counted: bool = True  # whether all ground states were looked for
+    chosen: bool = False  # whether the user's quantum numbers may exclude the ground state
+    alone: bool = False  # one level, taken out of its spectrum
+    classical: bool = False
+    exact: bool = False
+    columns: dict[str, Any] = dataclasses.field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @property
+    def listed(self) -> tuple[Level[Pure], ...]:
+        return self.spectrum.levels[: self.count]
+
+    @property
+    def energy(self) -> float:
+        return self.spectrum.levels[0].energy
+
+    @cached_property
+    def first(self) -> Measured:
+        shape = None if self.plain is None else self.plain.tree.children
+        return measured(self.system, self.spectrum.levels[0].state(), shape)
+
+    @property
+    def tree(self) -> Tree:
+        return self.first.tree
+
+    @property
+    def bond_dimension(self) -> int:
+        """0 for a vector that is too large to be made a tree unasked."""
+        return self.tree.bond_dimension if self.first.has_tree else 0
+
+    def level(self, index: int) -> "Levels[Plain]":
+        """That level by itself."""
+        spectrum = Spectrum((self.spectrum.levels[index],), 1, self.spectrum.resolution)
+        chosen = self.chosen or index >= self.spectrum.degeneracy
+        own = {"chosen": chosen, "columns": {}, "arrays": {}, "plain": None}
+        return dataclasses.replace(self, spectrum=spectrum, count=1, alone=True, **own)  # type: ignore[arg-type]
+
+    def row(self) -> dict[str, Any]:
+        spectrum = self.spectrum
+        row: dict[str, Any] = {"warnings": []} | ({"method": "exact"} if self.exact else {})
+        spins = {level.labels.get("total_spin") for level in spectrum.levels[: spectrum.degeneracy]}
+        if len(spins) == 1 and None not in spins and spectrum.complete:
+            row["total_spin"] = spins.pop()
+        if self.count > 1 or self.chosen or self.alone or self.columns:
+            row["levels"] = [{"energy": level.energy, **level.labels} for level in self.listed]
+        if self.count > 1:
+            row |= degeneracy_columns(spectrum) if self.converged else {"degeneracy": None}
+            row |= {"energies": [level.energy for level in self.listed], "gap": spectrum.gap}
+            if spectrum.gap is None:
+                row["warnings"].append(
+                    f"`gap` is withheld: it is below {spectrum.resolution:.1g}, which is all that "
+                    "the arithmetic and the solver resolve for these couplings."
+                )
+        return row | self.columns
+
+
+def as_levels(system: Hamiltonian, state: Any) -> Levels:
+    """A plain state as its own first level, with the excited trees that it holds."""
+    if isinstance(state, Levels):
+        return state
+    trees, energies = (state.tree, *state.excited), list(state.energies or [state.energy])
+    levels = tuple(
+        Level(energy, {}, lambda tree=tree: tree)  # type: ignore[misc]
+        for energy, tree in zip(energies, trees, strict=True)
+    )
+    gap = energies[1] - energies[0] if len(energies) > 1 else None
+    resolution = 1e-8 * max(abs(state.energy - system.offset), system.scale)
+    degeneracy = state.degeneracy or 1
+    spectrum = Spectrum(levels, degeneracy, resolution, gap, complete=degeneracy < len(levels))
+    verdict = state.converged, state.warnings
+    return Levels(system, spectrum, len(levels), state.seconds, state, *verdict)
+
+
+def most_members(system: Hamiltonian) -> int:
+    """Of a ground space whose mean is taken."""
+    return _MOST_MEMBERS * (16 if bits(system) <= 12 else 1)
+
+
+def degeneracy_columns(spectrum: Spectrum) -> dict[str, Any]:
+    """`degeneracy` where it is known, and what has to be said about it."""
+    count, width = spectrum.degeneracy, f"{spectrum.resolution:.1g}"
+    if not spectrum.complete:
+        note = f"The ground state is at least {count}-fold degenerate; not all were counted."
+        return {"degeneracy": None, "warnings": [note]}
+    if not spectrum.certain:
+        note = (
+            f"`degeneracy` is withheld: the lowest {count} levels agree within {width}, and the "
+            "weakest couplings may split them by less. Observables are their mean."
+        )
+        return {"degeneracy": None, "warnings": [note]}
+    note = (
+        f"The ground state is degenerate: {count} levels agree within {width}. "
+        "Observables are their mean."
+    )
+    return {"degeneracy": count, "warnings": [note] * (count > 1)}
