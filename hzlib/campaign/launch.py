@@ -1,6 +1,7 @@
 """What the Snakefile calls: the plan, what each rule asks for, and the hooks. Imports no JAX."""
 
 import contextlib
+import logging
 import os
 import shlex
 import sys
@@ -39,6 +40,7 @@ class Launch:
     @_plain_errors()
     def __init__(self, workflow: Any, config: Mapping[str, Any], root: object) -> None:
         self._workflow, self._running = workflow, contextlib.ExitStack()
+        logging.raiseExceptions = False  # a full disk is told once, not by each line of a log
         self._stages: dict[str, Sequence[Any]] = {}
         self._forced: set[str] = set()
         self._kept_code: dict[str, str] = {}

@@ -1,5 +1,9 @@
 """A campaign that only solves: no training, and what runs again after each change."""
 
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 
 import hzlib
@@ -90,3 +94,39 @@ def test_a_solve_refuses_a_campaigns_folder(site, capsys):
         main(["solve", "chain:4", "--out", str(site.outdir)])
     shown = capsys.readouterr()
     assert "is a campaign's folder" in shown.err and not shown.out
+
+
+@pytest.mark.slow
+def test_a_write_that_fails_at_any_size_costs_no_result(site):
+    """The jobs are called as their rules call them, but with a limit on the size of a file."""
+    jobs = {
+        "load_systems": ["output=results/systems.h5"],
+        "finetune": ["systems=results/systems.h5", "model=results/train/model.eqx", "output=new/f"],
+        "evaluate": [
+            "systems=results/systems.h5",
+            "refined=results/finetune/batch-0.json",
+            "output=new/e",
+        ],
+        "report": ["systems=results/systems.h5", "summary=results/report/summary.csv"],
+    }
+    site.edit_code("campaign/batches.py")  # so that each system's files are written again
+    kept = [path for path in site.outdir.rglob("*.*") if path.suffix in (".h5", ".csv", ".html")]
+    before = [path.read_bytes() for path in kept]
+    rng = np.random.default_rng(0)
+    rules = ["load_systems", "report"] * 11 + ["finetune", "evaluate"] * 4
+    for rule, size in zip(rules, rng.integers(100, 8000, 30), strict=True):
+        job = [sys.executable, "-m", "hzlib.campaign", "results", rule, *jobs[rule], "--part=0"]
+        done = subprocess.run(
+            ["prlimit", f"--fsize={size}", *job],
+            cwd=site.folder,
+            env=site.environment | {"PYTHONDONTWRITEBYTECODE": "1"},
+            capture_output=True,
+            text=True,
+        )
+        assert "cannot write there (File too large)" in done.stderr, done.stderr
+        assert "Traceback" not in done.stderr and done.returncode in (0, 2)
+        assert [path.read_bytes() for path in kept] == before
+        assert not list(site.folder.rglob("*.part"))
+    site.run()
+    energies = [float(row["energy"]) for row in site.table("report/summary.csv")]
+    assert energies == pytest.approx([-1.9, -1.7])
