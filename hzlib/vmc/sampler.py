@@ -101,11 +101,12 @@ class Sampler:
         self, kernel: Callable[..., Any], rows: np.ndarray, tensors: Tensors, *shared: Any
     ) -> Any:
         """kernel(wiring, rows, tensors, *shared), each device on its share of the rows."""
-        arguments = jax.tree.map(self._cast, (list(tensors), *shared))
+        arguments = jax.tree.map(self.cast, (list(tensors), *shared))
         with jax.enable_x64(self.double):
             return _program(kernel, self.wiring, self.mesh)(rows, arguments)
 
-    def _cast(self, array: np.ndarray) -> np.ndarray:
+    def cast(self, array: np.ndarray) -> np.ndarray:
+        """In the kernels' precision."""
         single = {"f": np.float32, "c": np.complex64, "i": np.int32}.get(array.dtype.kind)
         return array if self.double or single is None else array.astype(single)
 

@@ -26,13 +26,12 @@ def schedule_for(
 ) -> Schedule:
     """The largest χ that gets enough samples to pay, and about as many steps as samples in each."""
     n_sites, order = symmetries.system.n_sites, len(symmetries.permutations)
-    images = order * (1 if symmetries.mirrored(0) is None else 2)
     work = max(settings.seconds - compile_seconds(n_sites), settings.seconds / 4)
-    work *= devices * (_CORES_IN_A_GPU if on_gpu else 1) / (1 if is_real(symmetries.system) else 4)
+    work *= speed(symmetries, devices, on_gpu)
 
     def affordable(bond: int) -> float:
         """Samples in all, with the whole group."""
-        return work / (images * _image_seconds(n_sites, bond) + 5e-9 * _parameters(n_sites, bond))
+        return work / sample_seconds(symmetries, bond)
 
     def pays(bond: int) -> bool:
         # More sites need a larger χ, and their start gains less from each sample.
@@ -47,7 +46,7 @@ def schedule_for(
     if total < _LEAST_SAMPLES and not settings.fixes_sector:
         order, total = max(int(order * total / _LEAST_SAMPLES), 2), _LEAST_SAMPLES
     least, most = _STEP_SAMPLES[on_gpu]
-    most = min(most, int(_MOST_DERIVATIVES[on_gpu] / _parameters(n_sites, bond)))
+    most = min(most, int(_MOST_DERIVATIVES[on_gpu] / parameters(n_sites, bond)))
     samples = max(least, min(int(0.4 * total**0.5), most))
     return Schedule(bond, order, samples // least * least)
 
@@ -57,10 +56,22 @@ def compile_seconds(n_sites: int) -> float:
     return 3 + 0.15 * n_sites
 
 
+def speed(symmetries: Symmetries, devices: int, on_gpu: bool) -> float:
+    """Against one CPU core that works on a real Hamiltonian."""
+    return devices * (_CORES_IN_A_GPU if on_gpu else 1) / (1 if is_real(symmetries.system) else 4)
+
+
+def sample_seconds(symmetries: Symmetries, bond: int) -> float:
+    """What one sample of a step costs that core."""
+    n_sites = symmetries.system.n_sites
+    images = len(symmetries.permutations) * (1 if symmetries.mirrored(0) is None else 2)
+    return images * _image_seconds(n_sites, bond) + 5e-9 * parameters(n_sites, bond)
+
+
 def _image_seconds(n_sites: int, bond: int) -> float:
     """What one image of one sample costs a CPU core, with its local energy and derivatives."""
     return max(n_sites / 10 - 1.6, 0.5) * (0.9 + 1.8 * (bond / 16) ** 2.7) * 1e-6
 
 
-def _parameters(n_sites: int, bond: int) -> float:
+def parameters(n_sites: int, bond: int) -> float:
     return n_sites / 10 * min(1500, 2 ** (n_sites / 2)) * bond + max(n_sites / 10 - 2, 0) * bond**3

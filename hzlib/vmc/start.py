@@ -13,7 +13,7 @@ from hzlib.dmrg.layout import Layout
 from hzlib.dmrg.problem import Problem, is_real
 from hzlib.network.graph import coupling_graph
 from hzlib.network.measurement import bit_strings
-from hzlib.network.state import Tree, isometric
+from hzlib.network.state import Children, Tree, isometric
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.blocks import LARGEST_BLOCK
 from hzlib.vmc.shapes import block_shape
@@ -25,22 +25,29 @@ _LEAST_SHARE = 0.05
 
 
 def swept_tree(
-    system: Hamiltonian, downs: int | None, bond: int, clock: Clock, rng: np.random.Generator
+    system: Hamiltonian,
+    downs: int | None,
+    bond: int,
+    clock: Clock,
+    rng: np.random.Generator,
+    shape: Children | None = None,
 ) -> tuple[Tree, float]:
     """A tree, real if `system` is, with some weight at this count of down spins; and its energy.
 
     It is left free to break every symmetry, S_z too: its few states then go to what the projection
-    cannot restore.
+    cannot restore. It has the given `shape`, or else the best of several.
     """
     problem = Problem(system, system, np.eye(3), is_real(system), None)
-    tree, energy = _climbed(problem, bond, clock if downs is None else clock.share(0.6), rng)
+    tree, energy = _climbed(problem, bond, clock if downs is None else clock.share(0.6), rng, shape)
     if downs is None or (bit_strings(tree, 256, rng).sum(axis=0) == downs).mean() > _LEAST_SHARE:
         return tree, energy
-    return _climbed(dataclasses.replace(problem, ups=system.n_sites - downs), bond, clock, rng)
+    return _climbed(
+        dataclasses.replace(problem, ups=system.n_sites - downs), bond, clock, rng, shape
+    )
 
 
 def _climbed(
-    problem: Problem, bond: int, clock: Clock, rng: np.random.Generator
+    problem: Problem, bond: int, clock: Clock, rng: np.random.Generator, shape: Children | None
 ) -> tuple[Tree, float]:
     """The shapes are compared at a small χ, in at most half of the time."""
 
@@ -59,9 +66,12 @@ def _climbed(
     )
     with using_threads(1):
         climbs: list[SweepClimb] = []
-        while len(climbs) < _SHAPES and not (climbs and racing.expired()):
+        while len(climbs) < (_SHAPES if shape is None else 1) and not (climbs and racing.expired()):
             largest = LARGEST_BLOCK - (2 if len(climbs) % 3 == 0 else 0)
-            layout = Layout(problem, block_shape(weights, largest, rng if climbs else None))
+            cuts = rng if climbs else None
+            layout = Layout(
+                problem, block_shape(weights, largest, cuts) if shape is None else shape
+            )
             climbs.append(
                 climbed(layout, random_start(layout, rng), min(bond, _RACE_BOND), _RACE_SWEEPS)
             )
