@@ -33,7 +33,8 @@ from hzlib.model.bonds import listed_bonds
 from hzlib.model.emit import model_states
 from hzlib.model.frames import classical_directions
 from hzlib.model.network import Network
-from hzlib.store.models import PRETRAINED, load_model
+from hzlib.model.weights import PRETRAINED
+from hzlib.store.models import load_model, starting_model
 from hzlib.systems.families import FAMILIES
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems
@@ -76,14 +77,14 @@ def validation(network: Network) -> None:
         f"{name} spins": np.repeat(gaps(network, systems), 4 // len(sizes[name]))
         for name, systems in sets.items()
     }
-    untrained = gaps(Network.random(network.settings, 0), sets["13–16"])
+    untrained = gaps(starting_model(network.settings, "random", 0), sets["13–16"])
     table(sets["13–16"], columns | {"13–16, untrained": untrained})
 
 
 def panel(network: Network) -> None:
     systems = load_systems([shared("panel.jsonl")])
     trained, untrained = (
-        gaps(one, systems) for one in (network, Network.random(network.settings, 0))
+        gaps(one, systems) for one in (network, starting_model(network.settings, "random", 0))
     )
     table(
         systems, {"trained": trained, "untrained": untrained, "χ = 16": gaps(network, systems, 16)}

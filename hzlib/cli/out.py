@@ -8,12 +8,12 @@ from typing import Any
 from hzlib.cli.common import warn
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError, WriteError
+from hzlib.model.weights import PRETRAINED
 from hzlib.report.write import write_report
 from hzlib.solver.following import firsts
 from hzlib.solver.solve import Request
 from hzlib.store.digests import file_digest
 from hzlib.store.lock import exclusive
-from hzlib.store.models import PRETRAINED
 from hzlib.store.refinements import Lineages, course
 from hzlib.store.results import Result
 from hzlib.store.solves import SolveFolder

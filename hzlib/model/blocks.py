@@ -12,7 +12,7 @@ from jaxtyping import Complex, Float, Int
 from scipy.linalg import lapack
 
 from hzlib.model.bonds import Bonds
-from hzlib.model.conditioner import Weights, bond_weights
+from hzlib.model.conditioner import EntanglementTerms, bond_weights
 from hzlib.network.backend import Array, namespace
 from hzlib.systems.spin import SPIN
 
@@ -39,7 +39,7 @@ def truncating_levels(size: int, bond_dimension: int) -> Int[np.ndarray, " level
 
 
 def grown_tree(
-    bonds: Bonds, weights: Weights | None, bond_dimension: int
+    bonds: Bonds, weights: EntanglementTerms | None, bond_dimension: int
 ) -> tuple[Levels, Float[Array, "*routes"]]:
     """The isometries and the energy. `weights` are for the `truncating_levels`, if any."""
     xp = namespace(bonds.field)
@@ -74,7 +74,7 @@ def tree_energies(bonds: Bonds, levels: Levels) -> Float[np.ndarray, "*routes"]:
 
 def _ascent(
     bonds: Bonds,
-    weights: Weights | None,
+    weights: EntanglementTerms | None,
     operators: Complex[Array, "*routes stack leaves 2 2"],
     choose: Callable[[int, Array], tuple[Array | None, Array]],
 ) -> Float[Array, "*routes"]:
@@ -132,7 +132,7 @@ def _listed_cuts(bonds: Bonds, partners: Int[np.ndarray, "sites degree"]) -> Ite
 
 
 def _weighted(
-    cut: Cut, weights: Weights | None, count: int
+    cut: Cut, weights: EntanglementTerms | None, count: int
 ) -> Float[Array, "*routes stack nodes channels channels"]:
     """The cut's couplings in each of the last `count` K, and in H."""
     xp, across = namespace(cut.across), cut.across[..., None, :, :, :, :, :]

@@ -8,24 +8,28 @@ own Hamiltonian with weaker terms near its boundary (Bisognano and Wichmann), so
 over the bonds and sites of the block. None of this names a basis or a bond dimension.
 """
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from hzlib.model.bonds import Bonds, gathered, of_partners
-from hzlib.model.dense import Dense, Hidden, bounded, normalised, silu
-from hzlib.model.features import AFFINITIES, EDGE_FEATURES, Features
+from hzlib.model.dense import bounded, normalised, silu
+from hzlib.model.features import EDGE_FEATURES, Features
 from hzlib.network.backend import Array, namespace
 
-_ROUNDS = 3
+if TYPE_CHECKING:
+    from hzlib.model.network import Conditioner
+
+ROUNDS = 3
 _RANK = 4  # of the part of log w that is neither site's alone
-_BOUNDARY = EDGE_FEATURES + 7
+OUTPUTS = 7 + _RANK
+BOUNDARY = EDGE_FEATURES + 7
 _LARGEST_LOG_WEIGHT = 2.5
 _TIE_BREAK = 0.004
 
 
-class Weights(NamedTuple):
+class EntanglementTerms(NamedTuple):
     """The terms of K for the blocks of some levels, with sites in the order of the leaves."""
 
     left: Float[Array, "*routes levels leaves rank"]
@@ -37,69 +41,40 @@ class Weights(NamedTuple):
 def bond_weights(
     left: Float[Array, "*rows first rank"], right: Float[Array, "*rows second rank"]
 ) -> Float[Array, "*rows first second"]:
-    """w_ij, from rows of `Weights.left` and `Weights.right`."""
+    """w_ij, from rows of `EntanglementTerms.left` and `EntanglementTerms.right`."""
     return namespace(left).exp(bounded(left @ right.mT, _LARGEST_LOG_WEIGHT))
 
 
-class Round(NamedTuple):
-    """Each site hears from its partners inside its block and from those outside."""
+def entanglement_hamiltonian(
+    conditioner: "Conditioner",
+    sites: Float[Array, "*routes leaves width"],
+    features: Features,
+    bonds: Bonds,
+    levels: Int[np.ndarray, " levels"],
+) -> EntanglementTerms:
+    """For the blocks of 2^level leaves. All arguments have their sites in the route's order."""
+    xp, size = namespace(sites), sites.shape[-2]
+    blocks = np.arange(size) >> levels[:, None]
+    outside = (blocks[:, :, None] != of_partners(blocks, bonds.partners)).astype(np.float32)
+    affinities = features.affinities[..., None, :, :, :]
+    leaving = affinities * outside[:, :, None, :]
+    listening = xp.concatenate([affinities - leaving, leaving], axis=-2)
 
-    send: Hidden
-    widen: Hidden
-    narrow: Hidden
-
-
-class Conditioner(NamedTuple):
-    """Untrained, K is nearly the block's Hamiltonian in half the field of classical spins."""
-
-    embed_site: Hidden
-    embed_boundary: Dense
-    rounds: tuple[Round, ...]
-    head: Dense
-
-    @classmethod
-    def random(cls, width: int, rng: np.random.Generator) -> Self:
-        rounds = tuple(
-            Round(
-                Hidden.random(width, width // 4, rng),
-                Hidden.random(width + 2 * AFFINITIES * (width // 4), width, rng),
-                Hidden.random(width, width, rng, gain=0.7),
-            )
-            for _ in range(_ROUNDS)
-        )
-        embeddings = Hidden.random(width, width, rng, gain=0.5), Dense.random(_BOUNDARY, width, rng)
-        return cls(*embeddings, rounds, Dense.random(width, 7 + _RANK, rng, gain=0.03))
-
-    def __call__(
-        self,
-        sites: Float[Array, "*routes leaves width"],
-        features: Features,
-        bonds: Bonds,
-        levels: Int[np.ndarray, " levels"],
-    ) -> Weights:
-        """For the blocks of 2^level leaves. All arguments have their sites in the route's order."""
-        xp, size = namespace(sites), sites.shape[-2]
-        blocks = np.arange(size) >> levels[:, None]
-        outside = (blocks[:, :, None] != of_partners(blocks, bonds.partners)).astype(np.float32)
-        affinities = features.affinities[..., None, :, :, :]
-        leaving = affinities * outside[:, :, None, :]
-        listening = xp.concatenate([affinities - leaving, leaving], axis=-2)
-
-        # Sums over each site's partners, with the levels as rows of small products.
-        felt = (outside.swapaxes(0, 1) @ bonds.exchange[..., 2]).swapaxes(-2, -3) / 2
-        cut = (leaving[..., 0, :].swapaxes(-2, -3) @ features.edges).swapaxes(-2, -3)
-        units = features.units[..., None, :, None]
-        sideways = xp.sqrt((felt[..., :2] ** 2).sum(axis=-1, keepdims=True))
-        place = np.stack([4 * 0.5**levels, 2.0 ** (levels + 1) / size], axis=1, dtype=np.float32)
-        boundary = [cut, leaving.sum(axis=-1), felt[..., 2:] / units, sideways / units]
-        boundary += [xp.broadcast_to(place[:, None], (*cut.shape[:-1], 2)), _odd(bonds, levels)]
-        nodes = self.embed_boundary(2 * xp.arcsinh(xp.concatenate(boundary, axis=-1)))
-        nodes = nodes + self.embed_site(sites)[..., None, :, :]
-        for step in self.rounds:
-            own = normalised(nodes)
-            heard = gathered(listening, 2 * step.send(own), bonds.partners)
-            nodes = nodes + step.narrow(silu(step.widen(xp.concatenate([own, heard], axis=-1))))
-        return _weights(self.head(normalised(nodes)), bonds.field[..., None, :, :], felt, units)
+    # Sums over each site's partners, with the levels as rows of small products.
+    felt = (outside.swapaxes(0, 1) @ bonds.exchange[..., 2]).swapaxes(-2, -3) / 2
+    cut = (leaving[..., 0, :].swapaxes(-2, -3) @ features.edges).swapaxes(-2, -3)
+    units = features.units[..., None, :, None]
+    sideways = xp.sqrt((felt[..., :2] ** 2).sum(axis=-1, keepdims=True))
+    place = np.stack([4 * 0.5**levels, 2.0 ** (levels + 1) / size], axis=1, dtype=np.float32)
+    boundary = [cut, leaving.sum(axis=-1), felt[..., 2:] / units, sideways / units]
+    boundary += [xp.broadcast_to(place[:, None], (*cut.shape[:-1], 2)), _odd(bonds, levels)]
+    nodes = conditioner.embed_boundary(2 * xp.arcsinh(xp.concatenate(boundary, axis=-1)))
+    nodes = nodes + conditioner.embed_site(sites)[..., None, :, :]
+    for step in conditioner.rounds:
+        own = normalised(nodes)
+        heard = gathered(listening, 2 * step.send(own), bonds.partners)
+        nodes = nodes + step.narrow(silu(step.widen(xp.concatenate([own, heard], axis=-1))))
+    return _weights(conditioner.head(normalised(nodes)), bonds.field[..., None, :, :], felt, units)
 
 
 def _odd(
@@ -117,7 +92,7 @@ def _weights(
     field: Float[Array, "*rows 3"],
     felt: Float[Array, "*rows 3"],
     units: Float[Array, "*rows 1"],
-) -> Weights:
+) -> EntanglementTerms:
     """f mixes the site's field, that of classical spins outside, and its classical direction."""
     xp = namespace(outputs)
     site, along, pinning, shared = (outputs[..., at] for at in ([0], 1, [2], slice(7, None)))
@@ -127,7 +102,7 @@ def _weights(
     leaves = np.arange(1, 1 + site.shape[-2], dtype=np.float32)[:, None]
     pinning = pinning + _TIE_BREAK * np.sin(leaves**2)
     fields = fields + pinning * units * np.array([0, 0, 0.25], np.float32)
-    return Weights(
+    return EntanglementTerms(
         xp.concatenate([site, one, shared], axis=-1),
         xp.concatenate([one, site, shared * signs], axis=-1),
         xp.exp(bounded(along / 2, 1.0)),

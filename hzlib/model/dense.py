@@ -1,11 +1,13 @@
 """The network's one kind of linear layer. Like the whole network, it runs in NumPy and in JAX."""
 
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 from jaxtyping import Float
 
 from hzlib.network.backend import Array, namespace
+
+if TYPE_CHECKING:
+    from hzlib.model.network import Dense
 
 
 class Taps(NamedTuple):
@@ -20,36 +22,15 @@ class Taps(NamedTuple):
     rows: Float[Array, ""]  # Σ 1
 
 
-class Dense(NamedTuple):
-    """y = x @ weight + bias, on the last axis: an embedding or a head."""
+def affine(layer: "Dense", x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
+    """y = x @ weight + bias, on the last axis."""
+    # NumPy would multiply a stack of small matrices one by one.
+    y = (x.reshape(-1, x.shape[-1]) @ layer.weight + layer.bias).reshape(*x.shape[:-1], -1)
+    if layer.taps is None:
+        return y
+    from hzlib.model.derivatives import tapped
 
-    weight: Float[Array, "inputs outputs"]
-    bias: Float[Array, " outputs"]
-    taps: Taps | None = None
-
-    @classmethod
-    def random(cls, inputs: int, outputs: int, rng: np.random.Generator, gain: float = 1) -> Self:
-        weight = rng.normal(0, gain / inputs**0.5, (inputs, outputs))
-        return cls(weight.astype(np.float32), np.zeros(outputs, np.float32))
-
-    def __call__(self, x: Float[Array, "*rows inputs"]) -> Float[Array, "*rows outputs"]:
-        # NumPy would multiply a stack of small matrices one by one.
-        y = (x.reshape(-1, x.shape[-1]) @ self.weight + self.bias).reshape(*x.shape[:-1], -1)
-        if self.taps is None:
-            return y
-        from hzlib.model.derivatives import tapped
-
-        return tapped(y, x, self.taps)
-
-    def zero_taps(self) -> Taps:
-        """Taps of the right shapes for this layer."""
-        inputs, outputs = self.weight.shape
-        shapes = (inputs + 1, inputs + 1), (outputs, outputs), ()
-        return Taps(*(namespace(self.weight).zeros(shape, np.float32) for shape in shapes))
-
-
-class Hidden(Dense):
-    """A layer between two others, whose matrix Muon trains."""
+    return tapped(y, x, layer.taps)
 
 
 def normalised(x: Float[Array, "*rows width"]) -> Float[Array, "*rows width"]:

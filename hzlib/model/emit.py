@@ -14,10 +14,11 @@ from hzlib.errors import HzlibError
 from hzlib.model.blocks import tree_energies
 from hzlib.model.bonds import Bonds, by_padded_size, dense_bonds, listed_bonds, padded_size
 from hzlib.model.frames import classical_directions, classical_frames, spinor_rotations
-from hzlib.model.network import Network
 from hzlib.model.problem import Problem, bonds_on
 from hzlib.model.search import automorphisms, search
+from hzlib.model.trees import tree_on
 from hzlib.model.unpadding import in_double, unpadded
+from hzlib.model.weights import Weights
 from hzlib.network.expectation import tree_energy
 from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -58,13 +59,19 @@ def batches(systems: Sequence[Hamiltonian]) -> Iterator[list[int]]:
 
 
 def model_states(
-    network: Network, systems: Sequence[Hamiltonian], bond_dimension: int | None = None
+    network: Weights, systems: Sequence[Hamiltonian], bond_dimension: int | None = None
 ) -> list[ModelState]:
-    """Each system's state. The weights must be NumPy's."""
+    """Each system's state."""
     states: dict[int, ModelState] = {}
     for rows in batches(systems):
         batch = [systems[row] for row in rows]
         first = batch[0]
+        for system in batch:
+            if not system.is_quadratic_spin_half:
+                raise HzlibError(
+                    f"{system.tag}: the model takes only spins 1/2 with terms on one or two sites. "
+                    "Allow sweeps, which do without it."
+                )
         if first.n_sites > MOST_SITES:
             raise HzlibError(
                 f"{first.tag}: the model takes at most {MOST_SITES} sites, not {first.n_sites}. "
@@ -78,19 +85,19 @@ def model_states(
     return [states[row] for row in range(len(systems))]
 
 
-def _small_states(network: Network, systems: Sequence[Hamiltonian], bond: int) -> list[ModelState]:
+def _small_states(network: Weights, systems: Sequence[Hamiltonian], bond: int) -> list[ModelState]:
     bonds, rotations = _framed(dense_bonds(systems))
     guides, width = _WIDER.get(bonds.real.shape[-1], (None, _CONTESTANTS))
     problems = Problem.of(bonds, guides)
     sites = network.trunk(problems.features)
-    beam = search(network.router, sites, problems, list(map(automorphisms, systems)), width)
+    beam = search(network, sites, problems, list(map(automorphisms, systems)), width)
     owners, routes = np.nonzero(beam.distinct)[0], beam.routes[beam.distinct]
     entrants = routes, sites[owners], problems.rows(owners)
-    levels, energies = network.tree_on(*entrants, min(bond, _CONTEST_BOND))
+    levels, energies = tree_on(network, *entrants, min(bond, _CONTEST_BOND))
     winners = np.lexsort((energies, owners))[np.searchsorted(owners, np.arange(len(systems)))]
     levels, routes = tuple(level[winners] for level in levels), routes[winners]
     if bond > _CONTEST_BOND:
-        levels, _ = network.tree_on(routes, sites, problems, bond)
+        levels, _ = tree_on(network, routes, sites, problems, bond)
     levels = in_double(levels)
     energies = tree_energies(bonds_on(bonds, routes), levels)
     return [
@@ -102,27 +109,27 @@ def _small_states(network: Network, systems: Sequence[Hamiltonian], bond: int) -
     ]
 
 
-def _large_state(network: Network, system: Hamiltonian, bond: int) -> ModelState:
+def _large_state(network: Weights, system: Hamiltonian, bond: int) -> ModelState:
     bonds, rotations = _framed(listed_bonds(system))
     problem = Problem.of(bonds)
     sites = _large_trunk(network, problem)
-    beam = search(network.router, sites, problem, [automorphisms(system)], _CONTESTANTS)
+    beam = search(network, sites, problem, [automorphisms(system)], _CONTESTANTS)
     route, *rivals = routes = beam.routes[beam.distinct]
     if rivals:
         heat = min(bond, _CONTEST_BOND)
-        route = min(routes, key=lambda one: network.tree_on(one, sites, problem, heat)[1])
-    levels, _ = network.tree_on(route, sites, problem, bond)
+        route = min(routes, key=lambda one: tree_on(network, one, sites, problem, heat)[1])
+    levels, _ = tree_on(network, route, sites, problem, bond)
     tree = unpadded(in_double(levels), route, rotations, system.n_sites)
     return ModelState(tree, float(tree_energy(system, tree).total + system.offset))
 
 
-def _large_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:
+def _large_trunk(network: Weights, problem: Problem) -> Float[np.ndarray, "sites width"]:
     if len(problem.bonds.real) >= _SHARDED_FROM and has_gpu():
         return sharded_trunk(network, problem)
     return network.trunk(problem.features, problem.bonds.partners)
 
 
-def sharded_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "sites width"]:
+def sharded_trunk(network: Weights, problem: Problem) -> Float[np.ndarray, "sites width"]:
     """The trunk's features of a system with listed bonds, its sites split over JAX's devices."""
     import jax
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
@@ -133,7 +140,7 @@ def sharded_trunk(network: Network, problem: Problem) -> Float[np.ndarray, "site
     rows = problem.features, problem.bonds.partners
     rows = jax.device_put(rows, NamedSharding(mesh, PartitionSpec("sites")))
     with jax.default_matmul_precision("highest"):
-        return np.asarray(jax.jit(type(network.trunk).__call__)(network.trunk, *rows))
+        return np.asarray(jax.jit(lambda *rows: network.trunk(*rows))(*rows))
 
 
 def _framed(bonds: Bonds) -> tuple[Bonds, np.ndarray]:

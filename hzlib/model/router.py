@@ -4,16 +4,19 @@ A pointer picks each leaf's site. It starts out following the guide, and learns 
 """
 
 from functools import cache
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from hzlib.model.bonds import of_partners, products, rows_of
-from hzlib.model.dense import Dense, Hidden, bounded, silu
-from hzlib.model.features import AFFINITIES, EDGE_FEATURES
+from hzlib.model.dense import bounded, silu
+from hzlib.model.features import AFFINITIES
 from hzlib.model.problem import Problem, Route
 from hzlib.network.backend import Array, namespace
+
+if TYPE_CHECKING:
+    from hzlib.model.network import Router
 
 POINTED_UP_TO = 32
 """With more leaves than this, a route is its guide: one changed leaf no longer matters."""
@@ -21,12 +24,12 @@ POINTED_UP_TO = 32
 NEVER = -1e9
 """The logarithm of a probability of 0."""
 
-_POINTER = 8
-_KINDS = 4  # of a bond's weight in a cut
-_CRITIC = 32
+POINTER = 8
+KINDS = 4  # of a bond's weight in a cut
+CRITIC = 32
 # The untrained pointer's gains: for the guide's site, for one that the guide placed earlier, and
 # for a site's affinities to the sibling block, to all open blocks and to the unpicked sites.
-_GAINS = np.array([9.0, 5.0, 2.0, 1.0, 2.0, 1.0, -1.0, 0.0], np.float32)
+GAINS = np.array([9.0, 5.0, 2.0, 1.0, 2.0, 1.0, -1.0, 0.0], np.float32)
 
 
 class Pointer(NamedTuple):
@@ -36,83 +39,66 @@ class Pointer(NamedTuple):
     gains: Float[Array, "*systems sites gains"]  # after each site
 
 
-class Router(NamedTuple):
-    site_keys: Dense
-    edge_keys: Dense
-    critic: Hidden
-    cost: Dense
-    pointing: Dense
-    following: Dense
+def guide_logits(
+    router: "Router", sites: Float[Array, "*systems sites width"], problem: Problem
+) -> Float[Array, "*systems guides"]:
+    """−Σ over a guide's blocks of the weight of the block's cut × a learned factor."""
+    xp, (bonds, features, guides) = namespace(sites), problem
+    keys = router.site_keys(sites).reshape(*sites.shape[:-1], 2, KINDS, POINTER)
+    own, others = xp.moveaxis(keys, (-3, -2), (0, 1))
+    logits = products(own, others, bonds.partners)
+    logits = xp.moveaxis(logits, 0, -1) + router.edge_keys(features.edges)
+    plain = features.affinities[..., 0, :, None] * features.units[..., None, None]
+    weights = xp.concatenate([plain, plain * xp.exp(bounded(logits, 3.0))], axis=-1)
 
-    @classmethod
-    def random(cls, width: int, rng: np.random.Generator) -> Self:
-        return cls(
-            Dense.random(width, 2 * _KINDS * _POINTER, rng, gain=0.3),
-            Dense.random(EDGE_FEATURES, _KINDS, rng, gain=0.3),
-            Hidden.random(_KINDS + 3, _CRITIC, rng),
-            Dense.random(_CRITIC, 1, rng, gain=0.1),
-            Dense.random(width, 2 * _POINTER + len(_GAINS), rng, gain=0.1),
-            Dense.random(EDGE_FEATURES, 1, rng, gain=0.1),
-        )
+    size, leaf_of, total = sites.shape[-2], xp.argsort(guides, axis=-1), 0.0
+    real = xp.take_along_axis(bonds.real[..., None, :], guides, axis=-1)
+    apart = (leaf_of[..., None] ^ of_partners(leaf_of, bonds.partners)).swapaxes(-3, -2)
+    for level in range(1, size.bit_length() - 1):
+        leaving = ((apart >> level > 0).astype(np.float32) @ weights).swapaxes(-3, -2)
+        leaving = xp.take_along_axis(leaving, guides[..., None], axis=-2)
+        cuts = leaving.reshape(*guides.shape[:-1], -1, 1 << level, 1 + KINDS).sum(axis=-2)
+        inside = real.reshape(*cuts.shape[:-1], -1).sum(axis=-1, keepdims=True)
+        smaller = xp.minimum(inside, inside.sum(axis=-2, keepdims=True) - inside)
+        shape = xp.concatenate([smaller % 2, xp.minimum(smaller, 4)], axis=-1)
+        inputs = [xp.log1p(cuts[..., 1:]), shape.astype(np.float32) - 1]
+        inputs += [xp.log1p(smaller.astype(np.float32))]
+        factors = router.cost(silu(router.critic(xp.concatenate(inputs, axis=-1))))
+        # The root's two blocks share one cut.
+        share = xp.tanh(smaller.astype(np.float32) ** 2 / 32) / (1 + (cuts.shape[-2] == 2))
+        total -= (2 * share * cuts[..., :1] * xp.exp(bounded(factors, 3.0))).sum(axis=(-2, -1))
+    return total
 
-    def guide_logits(
-        self, sites: Float[Array, "*systems sites width"], problem: Problem
-    ) -> Float[Array, "*systems guides"]:
-        """−Σ over a guide's blocks of the weight of the block's cut × a learned factor."""
-        xp, (bonds, features, guides) = namespace(sites), problem
-        keys = self.site_keys(sites).reshape(*sites.shape[:-1], 2, _KINDS, _POINTER)
-        own, others = xp.moveaxis(keys, (-3, -2), (0, 1))
-        logits = products(own, others, bonds.partners)
-        logits = xp.moveaxis(logits, 0, -1) + self.edge_keys(features.edges)
-        plain = features.affinities[..., 0, :, None] * features.units[..., None, None]
-        weights = xp.concatenate([plain, plain * xp.exp(bounded(logits, 3.0))], axis=-1)
 
-        size, leaf_of, total = sites.shape[-2], xp.argsort(guides, axis=-1), 0.0
-        real = xp.take_along_axis(bonds.real[..., None, :], guides, axis=-1)
-        apart = (leaf_of[..., None] ^ of_partners(leaf_of, bonds.partners)).swapaxes(-3, -2)
-        for level in range(1, size.bit_length() - 1):
-            leaving = ((apart >> level > 0).astype(np.float32) @ weights).swapaxes(-3, -2)
-            leaving = xp.take_along_axis(leaving, guides[..., None], axis=-2)
-            cuts = leaving.reshape(*guides.shape[:-1], -1, 1 << level, 1 + _KINDS).sum(axis=-2)
-            inside = real.reshape(*cuts.shape[:-1], -1).sum(axis=-1, keepdims=True)
-            smaller = xp.minimum(inside, inside.sum(axis=-2, keepdims=True) - inside)
-            shape = xp.concatenate([smaller % 2, xp.minimum(smaller, 4)], axis=-1)
-            inputs = [xp.log1p(cuts[..., 1:]), shape.astype(np.float32) - 1]
-            inputs += [xp.log1p(smaller.astype(np.float32))]
-            factors = self.cost(silu(self.critic(xp.concatenate(inputs, axis=-1))))
-            # The root's two blocks share one cut.
-            share = xp.tanh(smaller.astype(np.float32) ** 2 / 32) / (1 + (cuts.shape[-2] == 2))
-            total -= (2 * share * cuts[..., :1] * xp.exp(bounded(factors, 3.0))).sum(axis=(-2, -1))
+def pointer_of(
+    router: "Router", sites: Float[Array, "*systems sites width"], problem: Problem
+) -> Pointer:
+    outputs = router.pointing(sites)
+    queries, keys = outputs[..., :POINTER], outputs[..., POINTER : 2 * POINTER]
+    follows = queries @ keys.mT + router.following(problem.features.edges)[..., 0]
+    return Pointer(follows, GAINS + 2 * outputs[..., 2 * POINTER :])
+
+
+def log_probability(
+    router: "Router",
+    sites: Float[Array, "sites width"],
+    problem: Problem,
+    guide: Int[Array, ""],
+    route: Route,
+    temperature: float,
+) -> Float[Array, ""]:
+    """log π(guide, route | H), with all the route's picks scored at once."""
+    xp, size = namespace(sites), len(route)
+    total = log_softmax(guide_logits(router, sites, problem) / temperature)[guide]
+    if size > POINTED_UP_TO:
         return total
-
-    def pointer(self, sites: Float[Array, "*systems sites width"], problem: Problem) -> Pointer:
-        outputs = self.pointing(sites)
-        queries, keys = outputs[..., :_POINTER], outputs[..., _POINTER : 2 * _POINTER]
-        follows = queries @ keys.mT + self.following(problem.features.edges)[..., 0]
-        return Pointer(follows, _GAINS + 2 * outputs[..., 2 * _POINTER :])
-
-    def log_probability(
-        self,
-        sites: Float[Array, "sites width"],
-        problem: Problem,
-        guide: Int[Array, ""],
-        route: Route,
-        temperature: float,
-    ) -> Float[Array, ""]:
-        """log π(guide, route | H), with all the route's picks scored at once."""
-        xp, size = namespace(sites), len(route)
-        total = log_softmax(self.guide_logits(sites, problem) / temperature)[guide]
-        if size > POINTED_UP_TO:
-            return total
-        leaves, rows = np.arange(size), (size, size)
-        leaf_of, guided = (
-            xp.broadcast_to(xp.argsort(x), rows) for x in (route, problem.guides[guide])
-        )
-        last = route[np.maximum(leaves - 1, 0)] * (leaves > 0)
-        picks = pick_logs(
-            self.pointer(sites, problem), problem, guided, leaf_of, last, leaves, temperature
-        )
-        return total + xp.where(route[:, None] == leaves, picks, 0).sum()
+    leaves, rows = np.arange(size), (size, size)
+    leaf_of, guided = (xp.broadcast_to(xp.argsort(x), rows) for x in (route, problem.guides[guide]))
+    last = route[np.maximum(leaves - 1, 0)] * (leaves > 0)
+    picks = pick_logs(
+        pointer_of(router, sites, problem), problem, guided, leaf_of, last, leaves, temperature
+    )
+    return total + xp.where(route[:, None] == leaves, picks, 0).sum()
 
 
 def pick_logs(

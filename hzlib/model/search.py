@@ -13,7 +13,15 @@ from jaxtyping import Bool, Float, Int, UInt64
 
 from hzlib.model.bonds import rows_of
 from hzlib.model.problem import Problem
-from hzlib.model.router import NEVER, POINTED_UP_TO, Router, log_softmax, pick_logs
+from hzlib.model.router import (
+    NEVER,
+    POINTED_UP_TO,
+    guide_logits,
+    log_softmax,
+    pick_logs,
+    pointer_of,
+)
+from hzlib.model.weights import Weights
 from hzlib.systems.automorphisms import Permutations, site_permutations
 from hzlib.systems.hamiltonian import Hamiltonian
 
@@ -37,7 +45,7 @@ def automorphisms(system: Hamiltonian) -> Permutations:
 
 
 def search(
-    router: Router,
+    network: Weights,
     sites: Float[np.ndarray, "systems sites width"],
     problems: Problem,
     groups: Sequence[Permutations],
@@ -51,7 +59,7 @@ def search(
     largest of log π + Gumbel noise over all the routes that it can become.
     """
     guides = problems.guides
-    logs = log_softmax(router.guide_logits(sites, problems).astype(float) / temperature)
+    logs = log_softmax(guide_logits(network.router, sites, problems).astype(float) / temperature)
     if problems.bonds.partners is not None:
         guides, logs = guides[None], logs[None]
     count, _, size = guides.shape
@@ -63,7 +71,7 @@ def search(
     chosen, ranks = _best_distinct(ranks, hashes[:, :, 0], width)
     logs, routes = rows_of(logs, chosen), rows_of(guides, chosen)
     if size <= POINTED_UP_TO:
-        pointer, guided = router.pointer(sites, problems), np.argsort(guides, axis=-1)
+        pointer, guided = pointer_of(network.router, sites, problems), np.argsort(guides, axis=-1)
         leaf_of, last = np.full(routes.shape, size - 1), np.zeros_like(chosen)
         blocks: list[Hashes] = []  # of the finished blocks that await their siblings
         for leaf in range(size):

@@ -2,15 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from functools import cache
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.devices import available_memory, using_threads
 from hzlib.errors import HzlibError
 from hzlib.model.bonds import padded_size
 from hzlib.model.emit import MOST_SITES, ModelState, model_states, usual_bond
-from hzlib.model.network import Network
-from hzlib.store.models import PRETRAINED, load_model
+from hzlib.model.weights import Weights, shipped_weights
 from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 
@@ -28,7 +26,7 @@ def check_zero_shot(system: Hamiltonian, settings: FinetuneSettings) -> None:
 
 
 def zero_shot(
-    systems: Sequence[Hamiltonian], settings: FinetuneSettings, model: Network | None
+    systems: Sequence[Hamiltonian], settings: FinetuneSettings, model: Weights | None
 ) -> list[RefinedState]:
     """The model's own trees, by default the shipped model's. `max_bond` may also raise their χ."""
     for system in systems:
@@ -52,26 +50,21 @@ def zero_shot(
 
 
 def contestant(
-    system: Hamiltonian, settings: FinetuneSettings, model: Network | None
+    system: Hamiltonian, settings: FinetuneSettings, model: Weights | None
 ) -> ModelState | None:
     """The tree of `model`, or of the shipped model where it is worth its time; if it fits."""
     leaves, bond = padded_size(system.n_sites), usual_bond(system.n_sites)
     bond = min(bond, settings.max_bond or bond)
     wanted = system.sz is None and _BUDGET_FOR_A_LEAF * leaves <= max(settings.seconds, 1)
-    fits = (
+    fits = system.is_quadratic_spin_half and (
         system.n_sites <= MOST_SITES and _BYTES_FOR_A_LEAF * leaves * bond**4 < available_memory()
     )
     return _emitted([system], model, bond)[0] if fits and (model or wanted) else None
 
 
 def _emitted(
-    systems: Sequence[Hamiltonian], model: Network | None, bond: int | None
+    systems: Sequence[Hamiltonian], model: Weights | None, bond: int | None
 ) -> list[ModelState]:
     # On small matrices, several threads only wait for each other.
     with using_threads(1):
-        return model_states(model or _shipped(), systems, bond)
-
-
-@cache
-def _shipped() -> Network:
-    return load_model(PRETRAINED)
+        return model_states(model or shipped_weights(), systems, bond)

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 from jaxtyping import PyTree
 
 from hzlib.errors import HzlibError
-from hzlib.store.checksums import Checksum, Checksums, checksum_problem, write_checksummed
+from hzlib.store.checksums import Checksum, Checksums, checksum_problem
 from hzlib.store.digests import digest, file_digest
 from hzlib.store.metrics import METRICS
 from hzlib.store.parking import WALKERS
-from hzlib.store.pieces import assemble, local_pieces
+from hzlib.store.pieces import assemble, write_share
 from hzlib.store.records import check_format, write_record
 from hzlib.train.processes import ProcessGroup
 
 log = logging.getLogger(__name__)
 
-KIND, VERSION = "checkpoint", 1
+KIND, VERSION = "checkpoint", 2
 MANIFEST, MODEL = "manifest.json", "model.eqx"
 _NAMED_DIFFERENCES = 6
 
@@ -90,13 +90,14 @@ class Checkpoints:
         """Each process writes its share; `flush_rest` writes and lists its walkers and metrics."""
         rank, place = self._group.rank, self._place(step).name
 
-        def write_share() -> tuple[Checksums, dict[str, list[str]]]:
-            name, pieces = f"{place}/optimizer-{rank}.npz", local_pieces(optimizer_state)
-            files = flush_rest() | {name: write_checksummed(self.folder, name, pieces, rank)}
+        def write_own() -> tuple[Checksums, dict[str, list[str]]]:
+            name = f"{place}/optimizer-{rank}.eqx"
+            pieces = write_share(self.folder / name, optimizer_state)
+            files = flush_rest() | {name: Checksum(file_digest(self.folder / name), rank)}
             if rank == 0:
                 write_model(self.model_path(step))
                 files[f"{place}/{MODEL}"] = Checksum(file_digest(self.model_path(step)), 0)
-            return files, {name: list(pieces)}
+            return files, {name: pieces}
 
         def commit() -> None:
             files = {name: checksum for share, _ in shares for name, checksum in share.items()}
@@ -106,7 +107,7 @@ class Checkpoints:
             write_record(self._place(step) / MANIFEST, KIND, VERSION, content)
             self._prune(step)
 
-        shares = self._group.each(write_share)
+        shares = self._group.each(write_own)
         self._group.first(commit)
 
     def rewind(self, step: int) -> None:

@@ -1,16 +1,21 @@
 """metrics.csv: written as training goes, and rebuilt from a checkpoint when it resumes."""
 
 import csv
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hzlib.errors import HzlibError
 from hzlib.store.atomic import written_aside
 from hzlib.store.checksums import Checksum, Checksums
 from hzlib.store.digests import file_digest
+from hzlib.store.records import read_record, write_record
 from hzlib.store.results import spreadsheet_text
+from hzlib.train.verdict import Verdict
 
 METRICS = "metrics"
+_OUTCOME, _KIND, _VERSION = "outcome.json", "training outcome", 1
 COLUMNS = "step", "system", "energy", "energy_std", "step_walltime", "walltime"
 Row = Mapping[str, Any]
 
@@ -56,6 +61,24 @@ class MetricsLog:
     def _read(self, name: str) -> Iterator[Row]:
         with (self._folder / name).open(newline="", encoding="utf-8") as file:
             yield from csv.DictReader(file)
+
+
+def write_outcome(metrics: Path, verdict: Verdict) -> None:
+    """Beside the finished run's metrics, with its checkpoint's path counted from the `outdir`."""
+    checkpoint = os.path.relpath(verdict.checkpoint, metrics.parent.parent)
+    content = verdict._replace(checkpoint=checkpoint)._asdict()
+    write_record(
+        metrics.with_name(_OUTCOME), _KIND, _VERSION, content | {"metrics": file_digest(metrics)}
+    )
+
+
+def read_outcome(metrics: Path) -> Verdict | None:
+    """None unless the run that wrote these metrics has finished."""
+    try:
+        content = read_record(metrics.with_name(_OUTCOME), _KIND, _VERSION)
+        return Verdict(**content) if content.pop("metrics") == file_digest(metrics) else None
+    except (HzlibError, OSError):
+        return None
 
 
 def write_metrics(path: Path, columns: Iterable[str] = COLUMNS, *parts: Iterable[Row]) -> None:

@@ -18,13 +18,14 @@ from hzlib.optim.sharding import placed, replicated
 from hzlib.store.checkpoint import Checkpoint, Checkpoints
 from hzlib.store.checksums import Checksums, write_arrays
 from hzlib.store.lock import exclusive
-from hzlib.store.metrics import MetricsLog
+from hzlib.store.metrics import MetricsLog, write_outcome
 from hzlib.store.models import load_model, save_model
 from hzlib.store.parking import Parking
 from hzlib.train.draws import Draw
 from hzlib.train.loop import Report, as_type
 from hzlib.train.processes import ProcessGroup
 from hzlib.train.state import TrainState
+from hzlib.train.verdict import Verdict
 from hzlib.train.walkers import Parked
 
 log = logging.getLogger(__name__)
@@ -154,6 +155,9 @@ class Run:
             self._checkpoints.save(state.step, progress, write_model, state.optimizer, flush_rest)
             self._saved = state.step
             self.saving_seconds += time.perf_counter() - started
+
+    def conclude(self, verdict: Verdict) -> None:
+        write_outcome(self._metrics_path, verdict)
 
 
 def _mention_predecessor(folder: Path, identity: Mapping[str, Any]) -> None:

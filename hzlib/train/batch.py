@@ -43,6 +43,11 @@ def prepared(draw: Draw) -> Prepared:
             f"{draw.system.tag}: training takes at most {_MOST_SITES} sites, not "
             f"{draw.system.n_sites}. Take it out of the pool; `systems` can still solve it."
         )
+    if not draw.system.is_quadratic_spin_half:
+        raise HzlibError(
+            f"{draw.system.tag}: training takes only spins 1/2 with terms on one or two sites. "
+            "Take it out of the pool; `systems` can still solve it."
+        )
     directions, group = _remembered(draw.system)
     n_sites, rotations = draw.system.n_sites, draw.rotations[draw.order]
     frames = np.tile(np.eye(3), (padded_size(n_sites), 1, 1))

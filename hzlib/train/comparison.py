@@ -5,13 +5,13 @@ from collections import Counter
 import numpy as np
 
 from hzlib.model.emit import model_states
-from hzlib.model.network import Network
+from hzlib.model.weights import Weights
 from hzlib.train.draws import Pool
 
 _DRAWS = 96
 
 
-def energy_change(before: Network, after: Network, pool: Pool) -> tuple[int, float]:
+def energy_change(before: Weights, after: Weights, pool: Pool) -> tuple[int, float]:
     """How many systems were compared, and the mean relative change of their zero-shot energies.
 
     The systems are those of the pool's first draws, each as often as it was drawn.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -140,8 +141,8 @@ class Stepper:
     ) -> Forward:
         systems = [prepared(draw) for draw in draws]
         problems = _stacked([system.problem for system in systems])
-        routing = without_taps(network._replace(conditioner=None))  # type: ignore[arg-type]
-        on_host = jax.device_get(routing)
+        routing = eqx.tree_at(lambda whole: whole.conditioner, network, None)
+        on_host = jax.device_get(without_taps(routing) if self.probing else routing)
         seeds = np.asarray(jax.random.key_data(keys.routes))
         beams = _stacked(
             [

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 import jax
+import numpy as np
 from jax.sharding import Mesh
 
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
@@ -22,6 +23,7 @@ from hzlib.train.progress import Progress
 from hzlib.train.roles import parameter_roles
 from hzlib.train.state import TrainState
 from hzlib.train.step import Stepper
+from hzlib.train.verdict import Verdict
 from hzlib.train.walkers import Parked
 
 log = logging.getLogger(__name__)
@@ -55,6 +57,9 @@ class Journal(Protocol):
     def save(self, state: TrainState) -> None:
         """Make a checkpoint."""
 
+    def conclude(self, verdict: Verdict) -> None:
+        """Keep what came of the run. Process 0 alone calls it."""
+
 
 class Trainer:
     """The step, the optimiser and the batches that the settings ask for."""
@@ -83,7 +88,8 @@ class Trainer:
             fixed_routes=name == "lbfgs",
         )
         dtype = train.optimizer.parameter_type
-        shapes = jax.eval_shape(lambda: as_type(Network.random(model, 0), dtype))
+        like = Network(model.width, model.layers, rng=np.random.default_rng(0))
+        shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, dtype), like)
         self._optimizer = Optimizer(
             train.optimizer_for_start, shapes, parameter_roles(shapes), mesh
         )
@@ -104,7 +110,10 @@ class Trainer:
         first_network: Callable[[], Network],
         burnt_in: Callable[[Draw], Parked | None],
     ) -> Network | None:
-        """The weights after `train.steps` steps, in process 0. On SIGTERM it saves and exits."""
+        """The weights after `train.steps` steps, in process 0. On SIGTERM it saves and exits.
+
+        The pretrained weights stay if training has made them worse on the pool.
+        """
         train, group = self._train, run.group
 
         def source(step: int) -> tuple[list[Draw], list[Parked | None]]:
@@ -126,8 +135,14 @@ class Trainer:
         if group.rank:
             return None
         network = jax.device_get(network)
-        if train.init == "pretrained":
-            return _unless_worse(network, first_network(), self._pool, run)
+        verdict = Verdict(train.init, state.step, 0, None, True, str(run.saved_model))
+        if train.init != "random":
+            systems, change = energy_change(first := first_network(), network, self._pool)
+            kept = change <= 0 or train.init != "pretrained"
+            verdict = verdict._replace(systems=systems, change=change, kept=kept)
+            _announce(verdict)
+            network = network if kept else first
+        run.conclude(verdict)
         return network
 
 
@@ -178,19 +193,17 @@ def _follow(
     return state
 
 
-def _unless_worse(adapted: Network, shipped: Network, pool: Pool, run: Journal) -> Network:
-    """The adapted weights if they are better on the pool, and else the shipped ones."""
-    systems, change = energy_change(shipped, adapted, pool)
-    verdict = "On %d systems of the pool, training changed the model's energy by %+.3f%%."
-    if change <= 0:
-        log.info(verdict, systems, 100 * change)
-        return adapted
+def _announce(verdict: Verdict) -> None:
+    assert verdict.change is not None
+    line = "On %d systems of the pool, training changed the model's energy by %+.3f%%."
+    if verdict.kept:
+        log.info(line, verdict.systems, 100 * verdict.change)
+        return
     log.warning(
-        f"{verdict} So train/model.eqx keeps the pretrained weights; the adapted ones are in %s. "
+        f"{line} So train/model.eqx keeps the pretrained weights; the adapted ones are in %s. "
         "More steps, or `train.estimator: exact`, may do better.",
-        *(systems, 100 * change, run.saved_model),
+        *(verdict.systems, 100 * verdict.change, verdict.checkpoint),
     )
-    return shipped
 
 
 def _warn_of_odd_settings(train: TrainSettings) -> None:

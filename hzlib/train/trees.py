@@ -73,7 +73,7 @@ def drawn_routes(
     """
     problems = jax.tree.map(lambda array: array[None], system.problem)
     find = partial(
-        search, network.router, network.trunk(problems.features), problems, [system.automorphisms]
+        search, network, network.trunk(problems.features), problems, [system.automorphisms]
     )
     drawn, likeliest = find(router.routes, router.temperature, rng), find(router.beam)
     return jax.tree.map(lambda many, best: np.concatenate([many[0], best[0, :1]]), drawn, likeliest)
@@ -97,8 +97,8 @@ def emit_with_pullback(
     def tree(network: Network, system: tuple[Array, Problem], row: tuple[Route, Array]) -> Emitted:
         route, guide = row
         return Emitted(
-            network.tree_on(route, *system, bond_dimension)[0],
-            network.router.log_probability(*system, guide, route, temperature),
+            network(route, *system, bond_dimension)[0],
+            network.router(*system, guide, route, temperature),
         )
 
     def emit(network: Network) -> Emitted:

@@ -12,6 +12,7 @@ from hzlib.model.derivatives import lowest_states
 from hzlib.model.emit import model_states
 from hzlib.model.features import features_of
 from hzlib.model.problem import Problem
+from hzlib.model.router import guide_logits
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems
 from tests.dense import dense_energy, dense_matrix, dense_vector, random_system
@@ -49,7 +50,7 @@ def test_jax_and_numpy_give_the_same_energy_on_a_route(network):
 
     def energy(network, problems):
         sites = network.trunk(problems.features)
-        return network.tree_on(problems.guides[:, 0], sites, problems, 3)[1]
+        return network(problems.guides[:, 0], sites, problems, 3)[1]
 
     with jax.default_matmul_precision("highest"):
         compiled = jax.jit(energy)(network, problems)
@@ -102,10 +103,10 @@ def test_listed_bonds_give_the_same_tree_as_dense_ones(network, n_sites, density
     dense, listed = Problem.of(dense_bonds([system])), Problem.of(listed_bonds(system))
     sites = network.trunk(dense.features), network.trunk(listed.features, listed.bonds.partners)
     route = dense.guides[0, 0]
-    expected = network.tree_on(route[None], sites[0], dense, 3)[1][0]
-    assert network.tree_on(route, sites[1], listed, 3)[1] == pytest.approx(expected, abs=1e-3)
-    logits = network.router.guide_logits(sites[1], listed._replace(guides=dense.guides[0]))
-    np.testing.assert_allclose(logits, network.router.guide_logits(sites[0], dense)[0], atol=1e-3)
+    expected = network(route[None], sites[0], dense, 3)[1][0]
+    assert network(route, sites[1], listed, 3)[1] == pytest.approx(expected, abs=1e-3)
+    logits = guide_logits(network.router, sites[1], listed._replace(guides=dense.guides[0]))
+    np.testing.assert_allclose(logits, guide_logits(network.router, sites[0], dense)[0], atol=1e-3)
 
 
 def test_a_system_gets_the_same_state_alone_as_in_a_batch(network):

@@ -12,8 +12,8 @@ from hzlib.config.campaign import Campaign
 from hzlib.config.training import ModelSettings, TrainSettings
 from hzlib.ed.exact import lowest_energies
 from hzlib.model.emit import model_states
-from hzlib.model.network import Network
-from hzlib.store.models import PRETRAINED, load_model
+from hzlib.model.weights import PRETRAINED
+from hzlib.store.models import load_model, starting_model
 from hzlib.systems.families import PANEL_FAMILIES, draw_system
 from tests.dmrg.cases import free_fermions
 
@@ -32,7 +32,7 @@ def test_it_is_close_to_exact_and_well_ahead_of_untrained_weights():
     exact = np.array([lowest_energies(system)[0] for system in systems])
     trained, untrained = (
         1 - np.array([state.energy for state in model_states(network, systems)]) / exact
-        for network in (load_model(PRETRAINED), Network.random(ModelSettings(), 0))
+        for network in (load_model(PRETRAINED), starting_model(ModelSettings(), "random", 0))
     )
     assert trained.min() > -1e-9 and np.median(trained) < 0.01
     assert trained.mean() < 0.7 * untrained.mean()

@@ -27,7 +27,7 @@ def heisenberg(graph):
 def beam_of(system, width, copies=1, **options):
     problems = Problem.of(dense_bonds([system])).rows(np.zeros(copies, int))
     sites, groups = NETWORK.trunk(problems.features), [automorphisms(system)] * copies
-    return search(NETWORK.router, sites, problems, groups, width, **options)
+    return search(NETWORK, sites, problems, groups, width, **options)
 
 
 def shape_of(route, n_sites):
@@ -52,7 +52,7 @@ def test_routes_are_drawn_with_their_probabilities_and_the_beam_finds_the_likeli
     problem = jax.tree.map(lambda x: x[0], Problem.of(dense_bonds([system])))
     sites, chances, best = NETWORK.trunk(problem.features), Counter(), (0, None)
     for guide, route in itertools.product(range(8), itertools.permutations(range(4))):
-        chance = np.exp(NETWORK.router.log_probability(sites, problem, guide, np.array(route), 9.0))
+        chance = np.exp(NETWORK.router(sites, problem, guide, np.array(route), 9.0))
         chances[shape_of(route, 3)] += chance
         best = max(best, (chance, shape_of(route, 3)))
     assert sum(chances.values()) == pytest.approx(1, abs=1e-5)

@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -68,13 +69,22 @@ def test_a_master_copy_and_an_absent_momentum_survive(tmp_path):
     assert np.any(loaded.buffers.master[:157] != flat(parameters))
 
 
+def test_equinox_alone_reads_the_optimisers_state_of_one_process(tmp_path):
+    optimizer, parameters, start_state = start(2, name="adam")
+    _, state = run(optimizer, parameters, start_state, [1])
+    save(tmp_path, 1, state)
+    loaded = eqx.tree_deserialise_leaves(tmp_path / "step-000000001/optimizer-0.eqx", start_state)
+    assert loaded.count == 1
+    np.testing.assert_equal(*(jax.device_get(jax.tree.leaves(one)) for one in (loaded, state)))
+
+
 def flip_a_bit(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize("file", ["manifest.json", "model.eqx", "optimizer-0.npz"])
+@pytest.mark.parametrize("file", ["manifest.json", "model.eqx", "optimizer-0.eqx"])
 @pytest.mark.parametrize("harm", [flip_a_bit, Path.unlink, lambda path: path.write_bytes(b"")])
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, caplog, file, harm):
     for step in 1, 2, 3:
@@ -103,9 +113,9 @@ def test_a_changed_optimiser_or_parameter_is_named(tmp_path):
 def test_a_later_format_is_refused_and_not_taken_for_damage(tmp_path):
     save(tmp_path, 1, {})
     checkpoints = save(tmp_path, 2, {})
-    later = {"format": "hzlib checkpoint", "version": 2, "checksum": digest(2, {})}
+    later = {"format": "hzlib checkpoint", "version": 3, "checksum": digest(3, {})}
     (tmp_path / "step-000000002" / "manifest.json").write_text(json.dumps(later))
-    with pytest.raises(HzlibError, match="format version 2"):
+    with pytest.raises(HzlibError, match="format version 3"):
         checkpoints.newest()
 
 

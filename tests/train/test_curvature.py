@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hzlib.model.dense import Dense
+from hzlib.model.network import Dense
 from hzlib.optim.kfac import block_types
 from hzlib.optim.layout import describe
 from hzlib.train.batch import prepared
@@ -67,7 +67,7 @@ def samples_of(vector, count, rng):
 
 def test_kfacs_factors_give_the_exact_fisher_blocks_of_a_tiny_model():
     rng = np.random.default_rng(0)
-    model = Tiny(Dense.random(2, 3, rng), Dense.random(3, 13, rng), jnp.zeros(3))
+    model = Tiny(Dense(2, 3, rng=rng), Dense(3, 13, rng=rng), jnp.zeros(3))
     vector = np.asarray(state_vector(model))
     samples = samples_of(vector, ROUTES * WALKERS, np.random.default_rng(1))
     problem = prepared(draw_of(random_system(SITES, np.random.default_rng(2)))).problem

@@ -98,14 +98,14 @@ def test_two_processes_stop_together_and_touch_only_their_own_shares(tmp_path, p
     fates = None, ("terminate twice", "step-000000009")
     endings = finish(*spawn_two(tmp_path / "halves", pool, fates))
     assert [status for status, _ in endings] == [143, 143], endings
-    assert (tmp_path / "halves/state/step-000000010/optimizer-1.npz").exists()
+    assert (tmp_path / "halves/state/step-000000010/optimizer-1.eqx").exists()
 
     # This also meets whatever the first pair left in the compilation cache.
     endings = finish(*spawn_two(tmp_path / "halves", pool))
     for rank, (status, output) in enumerate(endings):
         opened = output.partition("opened:")[2].split()
-        assert status == 0 and f"optimizer-{rank}.npz" in opened, output
-        others = f"optimizer-{1 - rank}.npz", f"{1 - rank}of2.npz"
+        assert status == 0 and f"optimizer-{rank}.eqx" in opened, output
+        others = f"optimizer-{1 - rank}.eqx", f"{1 - rank}of2.npz"
         assert not any(file.endswith(others) for file in opened)
     # The two pieces of a sum are added in the same order as by two devices in one process.
     assert results(tmp_path / "halves") == results(train_in(tmp_path / "whole", pool, devices=2))

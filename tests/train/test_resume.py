@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -21,7 +22,9 @@ from hzlib.train.progress import Progress
 from tests.dense import random_system
 from tests.train.tiny import MODEL, ROUTER, SAMPLER
 from tests.train.toy import ToyStepper
-from tests.train.trainer import make_pool, results, rows_of, train_in, weights
+from tests.train.trainer import energies, make_pool, results, rows_of, train_in, weights
+
+SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def during_steps(monkeypatch, action):
@@ -65,6 +68,21 @@ def test_ten_and_ten_real_steps_equal_twenty_bit_for_bit(tmp_path, pool):
     assert results(train_in(tmp_path / "halves", pool, real=True)) == results(whole)
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_goes_on_on_other_devices(tmp_path, version):
+    """Three steps of Muon on 3 devices, from the sample model and pool."""
+    few = SAMPLER.model_copy(update={"walkers": 2})
+    settings = {"sampler": few, "init": str(SAMPLES / "model-1.eqx"), "steps": 6, "devices": 2}
+    shutil.copytree(SAMPLES / f"training-{version}", tmp_path / "resumed/state")
+    resumed, whole = (
+        train_in(tmp_path / name, SAMPLES / "pool-1", **settings) for name in ("resumed", "whole")
+    )
+    stored = (SAMPLES / f"training-{version}/metrics/000000003.csv").read_text()
+    assert (resumed / "metrics.csv").read_text().startswith(stored)
+    np.testing.assert_allclose(weights(resumed), weights(whole), atol=1e-5)
+    np.testing.assert_allclose(energies(resumed), energies(whole), atol=1e-4)
+
+
 def test_only_the_first_step_compiles(tmp_path, pool, monkeypatch, caplog):
     counts = []
     monkeypatch.setattr(Progress, "note", lambda *_: counts.append(caplog.text.count("Compiling")))
@@ -97,7 +115,7 @@ def test_metrics_are_written_as_training_goes_and_walkers_return(tmp_path, pool,
     assert len(returned) == 7
 
 
-@pytest.mark.parametrize("part", ["step-*/optimizer-0.npz", "walkers/*", "metrics/*"])
+@pytest.mark.parametrize("part", ["step-*/optimizer-0.eqx", "walkers/*", "metrics/*"])
 def test_a_damaged_newest_checkpoint_costs_only_time(tmp_path, pool, uninterrupted, caplog, part):
     shutil.copytree(uninterrupted, tmp_path, dirs_exist_ok=True)
     os.truncate(max((tmp_path / "state").glob(part)), 100)

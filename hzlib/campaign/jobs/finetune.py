@@ -8,18 +8,18 @@ from hzlib.campaign.batches import Task, largest_first, spread, work, write_batc
 from hzlib.campaign.jobs import Job
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.model.emit import batches
+from hzlib.model.weights import read_weights
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import solving_order
 from hzlib.solver.zero_shot import zero_shot
 from hzlib.store.code import code_digest
 from hzlib.store.digests import digest, file_digest
-from hzlib.store.models import load_model
 from hzlib.store.refinements import Lineages, SavedStates
 from hzlib.store.states import load_state, save_state
 from hzlib.store.systems import read_systems
 from hzlib.systems.hamiltonian import Hamiltonian
 
-_network = cache(load_model)
+_weights = cache(read_weights)
 
 
 def run(job: Job, systems: Path, model: Path, output: Path) -> None:
@@ -55,12 +55,12 @@ def _refine(
     # After a point that failed, the next starts afresh.
     start = load_state(neighbour).tree if neighbour and neighbour.exists() else None
     state = finetune(
-        system, settings, seed=seed, model=_network(model), checkpoints=saved, start=start
+        system, settings, seed=seed, model=_weights(model), checkpoints=saved, start=start
     )
     save_state(output, state, system.in_sector(settings.sz))
 
 
 def _emit(settings: FinetuneSettings, model: Path, tasks: Sequence[Task]) -> None:
-    states = zero_shot([task.system for task in tasks], settings, _network(model))
+    states = zero_shot([task.system for task in tasks], settings, _weights(model))
     for task, state in zip(tasks, states, strict=True):
         save_state(task.output, state, task.system)
