@@ -1,17 +1,19 @@
-"""Stochastic reconfiguration in sample space (minSR), with momentum, on direct samples."""
+"""Steps of minSR on a plain tree, from direct samples."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Complex, Float, PRNGKeyArray
-from scipy.linalg import cho_factor, cho_solve
 
 from hzlib.dmrg.problem import Problem
 from hzlib.dmrg.tangent import Chart, Matrix, Polar, charts, with_matrices
 from hzlib.model.compilation import compiled
 from hzlib.network.direct import direct_samples
 from hzlib.network.local_energy import local_energy
+from hzlib.network.minsr import min_sr
 from hzlib.network.packed import Packed, pack
 from hzlib.network.state import Tree
 from hzlib.network.terms import Terms, packed_terms
@@ -37,7 +39,7 @@ def vmc_steps(
     """`STEPS` steps of imaginary time, each the shortest that fits it on the samples."""
     terms = packed_terms(problem.system, tree, pack(tree))
     is_real = problem.real and not any(map(np.iscomplexobj, tree.tensors))
-    steps: dict[int, Matrix] = {}
+    velocity = None
     for _ in range(STEPS):
         if out_of_time():
             break
@@ -45,16 +47,17 @@ def vmc_steps(
         quaternions, energies = map(np.asarray, _sampled(key, pack(tree), terms))
         finite = np.isfinite(energies)
         atlas = charts(tree, charges, floor=0.1 * error / problem.n_sites)
-        factors = _factors(tree, quaternions[finite].astype(float))
-        target = -_TIME_STEP * (energies[finite] - energies[finite].mean())
-        steps = {node: _MOMENTUM * atlas[node].outside(step) for node, step in steps.items()}
-        for node, step in steps.items():
-            target = target - _response(factors[node], step)
-        fits = _shortest_fit(atlas, factors, target)
-        length = np.sqrt(sum(np.vdot(fit, fit).real for fit in fits.values()))
-        for node, fit in fits.items():
-            step = atlas[node].direction(fit.real if is_real else fit)
-            steps[node] = steps.get(node, 0) + step * min(1, _LONGEST_STEP / (length + 1e-30))
+        if not atlas:
+            break
+        jacobian = _Factored(atlas, _factors(tree, quaternions[finite].astype(float)))
+        residual = energies[finite] - energies[finite].mean()
+        if velocity is None:
+            velocity = np.zeros(sum(chart.basis.size for chart in atlas.values()))
+        velocity = min_sr(jacobian, residual, _MOMENTUM * velocity, shift=_SHIFT * len(residual))
+        velocity = velocity.real if is_real else velocity
+        length = _TIME_STEP * np.linalg.norm(velocity)
+        velocity *= min(1, _LONGEST_STEP / (length + 1e-30))
+        steps = jacobian.steps(_TIME_STEP * velocity)
         moved = {node: Polar(atlas[node].basis + step).isometry for node, step in steps.items()}
         tree = with_matrices(tree, moved)
     return tree
@@ -87,27 +90,41 @@ def _factors(tree: Tree, quaternions: Float[np.ndarray, "samples sites 4"]) -> d
     return factors
 
 
-def _shortest_fit(
-    atlas: dict[int, Chart], factors: dict[int, Factors], target: Complex[np.ndarray, " samples"]
-) -> dict[int, Matrix]:
-    """O† (O O† + shift)⁻¹ target. A node's O O† is a product of small Gram matrices."""
-    kernel = _SHIFT * len(target) * np.eye(len(target), dtype=complex)
-    for node, chart in atlas.items():
-        left, right, down = factors[node]
-        inside = _gram(_pairs(left, right) @ chart.basis)
-        kernel += (_gram(left) * _gram(right) - inside) * _gram(down @ chart.scaling.T)
-    weights = cho_solve(cho_factor(kernel, overwrite_a=True), target)[:, None]
-    return {
-        node: chart.direction(
-            _pairs(*factors[node][:2]).conj().T @ (weights * factors[node][2].conj())
+class _Factored(NamedTuple):
+    """A `Jacobian` by the charts' coordinates, end to end. Its rows are never formed."""
+
+    atlas: dict[int, Chart]
+    factors: dict[int, Factors]
+
+    def steps(self, direction: np.ndarray) -> dict[int, Matrix]:
+        """The change of each node's tensor."""
+        stops = np.cumsum([chart.basis.size for chart in self.atlas.values()])
+        pieces = zip(self.atlas.items(), np.split(direction, stops[:-1]), strict=True)
+        return {node: chart.direction(x.reshape(chart.basis.shape)) for (node, chart), x in pieces}
+
+    def gram(self) -> Complex[np.ndarray, "samples samples"]:
+        """A node's part is a product of small Gram matrices."""
+
+        def part(chart: Chart, left: np.ndarray, right: np.ndarray, down: np.ndarray) -> np.ndarray:
+            inside = _gram(_pairs(left, right) @ chart.basis)
+            return (_gram(left) * _gram(right) - inside) * _gram(down @ chart.scaling.T)
+
+        return reduce(np.add, (part(one, *self.factors[node]) for node, one in self.atlas.items()))
+
+    def apply(self, direction: np.ndarray) -> Complex[np.ndarray, " samples"]:
+        changes = (
+            ((_pairs(*self.factors[node][:2]) @ step) * self.factors[node][2]).sum(axis=1)
+            for node, step in self.steps(direction).items()
         )
-        for node, chart in atlas.items()
-    }
+        return reduce(np.add, changes)
 
-
-def _response(factors: Factors, step: Matrix) -> Complex[np.ndarray, " samples"]:
-    """The change of log ψ under a step of one node's tensor."""
-    return ((_pairs(*factors[:2]) @ step) * factors[2]).sum(axis=1)
+    def adjoint(self, weights: Complex[np.ndarray, " samples"]) -> np.ndarray:
+        parts = []
+        for node, chart in self.atlas.items():
+            left, right, down = self.factors[node]
+            gradient = _pairs(left, right).conj().T @ (weights[:, None] * down.conj())
+            parts.append(chart.direction(gradient).ravel())
+        return np.concatenate(parts)
 
 
 def _pairs(left: np.ndarray, right: np.ndarray) -> Complex[np.ndarray, "samples pairs"]:

@@ -1,4 +1,4 @@
-"""minSR with momentum (SPRING: Goldshlager, Abrahamsen and Lin, arXiv:2401.10190)."""
+"""A step of minSR on a projected state."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -10,6 +10,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Inexact
 
+from hzlib.network.backend import Array
+from hzlib.network.minsr import min_sr
 from hzlib.vmc.blocks import Tensors, densities, orthonormal
 from hzlib.vmc.kernels import Values
 from hzlib.vmc.sampler import Sampler, compiled, on_cpu
@@ -81,23 +83,37 @@ def _on_devices(mesh: Mesh) -> Callable[..., Any]:
     return compiled(partial(_direction, jnp), mesh)
 
 
+class _Rows(NamedTuple):
+    """A `Jacobian` whose rows are stored. They stay in single precision, and are centred later."""
+
+    rows: Inexact[Array, "samples parameters"]
+    state: Inexact[Array, " samples"]  # Ψ, of norm 1
+    norm: Any  # of Ψ before that
+
+    def centred(self, array: Array) -> Array:
+        along = self.state.conj() @ array
+        return array - (self.state[:, None] if along.ndim else self.state) * along
+
+    def gram(self) -> Array:
+        plain = (self.rows @ self._transposed()).astype(self.state.dtype)
+        return self.centred(self.centred(plain).conj().T) / self.norm**2
+
+    def apply(self, direction: Array) -> Array:
+        return self.centred(self.rows @ direction / self.norm)
+
+    def adjoint(self, weights: Array) -> Array:
+        return self._transposed() @ (self.centred(weights) / self.norm).astype(self.rows.dtype)
+
+    def _transposed(self) -> Array:
+        return self.rows.conj().T if self.rows.dtype.kind == "c" else self.rows.T
+
+
 def _direction(xp: Any, found: Values, velocity: np.ndarray) -> tuple[Any, Any, Any]:
-    """μv + O†(O O† + shift)⁻¹(−ε − O μv), for the centred rows O and residual ε = (H − E)Ψ."""
+    """The direction, and the energy and its variance."""
     amplitude, applied, rows = map(xp.asarray, found)
-    wide = xp.result_type(amplitude.dtype, xp.float64)
-    norm = xp.linalg.norm(amplitude.astype(wide))
-    state, applied = amplitude / norm, applied / norm
-
-    def centred(array: Any) -> Any:
-        return array - xp.tensordot(state, state.conj() @ array, 0)
-
-    residual = centred(applied)
-    adjoint = rows.conj().T if wide.kind == "c" else rows.T
-    kernel = centred(centred((rows @ adjoint).astype(wide)).conj().T) / norm**2
-    shift = _SHIFT * xp.trace(kernel).real / len(kernel) + 1e-8
-    carried = xp.asarray(_MOMENTUM * velocity)
-    target = -residual - centred(rows @ carried / norm)
-    weights = centred(xp.linalg.solve(kernel + shift * xp.eye(len(kernel)), target)) / norm
-    direction = carried + adjoint @ weights.astype(rows.dtype)
-    energy, variance = xp.vdot(state, applied).real, xp.vdot(residual, residual).real
-    return direction, energy, variance
+    amplitude = amplitude.astype(xp.result_type(amplitude.dtype, xp.float64))
+    norm = xp.linalg.norm(amplitude)
+    jacobian, applied = _Rows(rows, amplitude / norm, norm), applied / norm
+    residual, carried = jacobian.centred(applied), xp.asarray(_MOMENTUM * velocity)
+    direction = min_sr(jacobian, residual, carried, shift=1e-8, relative_shift=_SHIFT)
+    return direction, xp.vdot(jacobian.state, applied).real, xp.vdot(residual, residual).real
