@@ -11,13 +11,12 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import ExactSettings, FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.levels.exact import diagonalisation
-from hzlib.model.network import Network
+from hzlib.model.weights import Weights, read_weights
 from hzlib.network.state import Tree
 from hzlib.solver.evaluate import check_sites
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow
 from hzlib.solver.zero_shot import zero_shot
-from hzlib.store.models import load_model
 
 _DEFAULT = FinetuneSettings()
 
@@ -66,7 +65,7 @@ def solve(
         system,
         settings,
         seed=whole("seed", seed),
-        model=_network(model),
+        model=_weights(model),
         start=None if start is None else start._refined.tree,
     )
     return State(system, refined, _evaluation=evaluation)
@@ -131,9 +130,9 @@ def prepare_all(
     """`prepare` for anything that `hamiltonians` takes. In batches, it is several times faster."""
     settings = settings_of(FinetuneSettings, max_bond=max_bond, max_sweeps=0)
     systems = hamiltonians(systems)
-    states = zero_shot(systems, settings, _network(model))
+    states = zero_shot(systems, settings, _weights(model))
     return [State(system, state) for system, state in zip(systems, states, strict=True)]
 
 
-def _network(model: PathLike | None) -> Network | None:
-    return None if model is None else load_model(path_of("model", model))
+def _weights(model: PathLike | None) -> Weights | None:
+    return None if model is None else read_weights(path_of("model", model))

@@ -100,13 +100,13 @@ def solve(
     systems = read_inputs(inputs, options, sz)
 
     from hzlib import devices
+    from hzlib.model.weights import read_weights
     from hzlib.progress import start_logging
     from hzlib.solver.solve import Request, solve_all
-    from hzlib.store.models import load_model
 
     devices.configure()
     start_logging(None)
-    request = Request(refinement, evaluation, model=load_model(model) if model else None)
+    request = Request(refinement, evaluation, model=read_weights(model) if model else None)
     folder = None
     if out is not None:
         from hzlib.cli.out import SolveOut

@@ -9,7 +9,7 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.solver import refine
 from hzlib.errors import HzlibError
 from hzlib.levels.state import Levels
-from hzlib.model.network import Network
+from hzlib.model.weights import Weights
 from hzlib.network.state import Tree
 from hzlib.solver.levels import check_levels, lowest_levels
 from hzlib.solver.projection import projected
@@ -28,7 +28,7 @@ def finetune(
     settings: FinetuneSettings,
     *,
     seed: int = 0,
-    model: Network | None = None,
+    model: Weights | None = None,
     checkpoints: Checkpoints | None = None,
     start: Tree | None = None,
 ) -> AnyState:
@@ -62,7 +62,7 @@ def _plain(
     system: Hamiltonian,
     settings: FinetuneSettings,
     seed: int,
-    model: Network | None,
+    model: Weights | None,
     checkpoints: Checkpoints | None,
     start: Tree | None,
 ) -> RefinedState:
@@ -81,7 +81,7 @@ def _refined(
     system: Hamiltonian,
     settings: FinetuneSettings,
     seed: int,
-    model: Network | None,
+    model: Weights | None,
     checkpoints: Checkpoints | None,
     start: Tree | None,
     earlier: RefinedState | None,

@@ -10,7 +10,7 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.model.emit import batches
-from hzlib.model.network import Network
+from hzlib.model.weights import Weights
 from hzlib.network.state import Tree
 from hzlib.progress import counted, heartbeat, start_logging
 from hzlib.solver.evaluate import check_sites, evaluate
@@ -39,7 +39,7 @@ class Request:
     refinement: FinetuneSettings
     evaluation: EvaluateSettings
     seed: int = 0
-    model: Network | None = None
+    model: Weights | None = None
     checkpoints: Callable[[Hamiltonian, Hamiltonian], Checkpoints] | None = None
 
     def __call__(self, line: Sequence[Hamiltonian]) -> list[Result]:
