@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "kernels",
     "observables",
+    "sampling",
     "readers",
     "pool",
     "dag",

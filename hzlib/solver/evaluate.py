@@ -12,11 +12,12 @@ from hzlib.errors import HzlibError
 from hzlib.levels.ground import GroundSpace, ground_space
 from hzlib.levels.observables import expectations, observed, operators_of
 from hzlib.levels.state import Levels, as_levels
-from hzlib.network.sampled import best_bit_string, chain_energies
+from hzlib.network.sampled import best_bit_string
 from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.store.states import AnyState, RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.vmc import results as projected
+from hzlib.vmc.energies import sampled_energies
 from hzlib.vmc.state import ProjectedState
 from hzlib.vmc.statistics import chain_stats, rounding, variance_columns
 
@@ -52,7 +53,7 @@ def evaluate(
         if not levels.chosen:  # a reference is for the ground state
             parts.append(_compared(system, state.energy, is_exact=levels.exact))
         if settings.samples and levels.first.has_tree:
-            local = chain_energies(system.normalised(), levels.tree, settings.samples, chains)
+            local = sampled_energies(system.normalised(), levels.tree, settings.samples, chains)
             parts.append(_sampled(system, local, state.energy))
         if system.cut_offset is not None:
             parts.append(_cuts(system, levels, max(settings.samples, _LEAST_BIT_STRINGS), bits))

@@ -28,6 +28,9 @@ def refines_on_a_gpu(
 def evaluates_on_a_gpu(
     system: Hamiltonian | None, refinement: FinetuneSettings, evaluation: EvaluateSettings
 ) -> bool:
-    """A projected state is measured by the JAX kernels."""
-    measures = evaluation.samples or evaluation.observables or evaluation.pairs
-    return bool(refinement.symmetry and measures)
+    """A projected state is measured by the JAX kernels, and a plain one if the work is large."""
+    if refinement.symmetry:
+        return bool(evaluation.samples or evaluation.observables or evaluation.pairs)
+    from hzlib.vmc.energies import samples_with_jax
+
+    return system is not None and samples_with_jax(system, evaluation.samples, gpu=True)
