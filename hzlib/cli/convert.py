@@ -52,8 +52,8 @@ def write_native(systems: Sequence["Hamiltonian"], path: Path) -> None:
 
 
 def _native_text(systems: Sequence["Hamiltonian"], suffix: str) -> str:
-    from hzlib.systems.formats.documents import yaml_text
     from hzlib.systems.formats.native import to_native
+    from hzlib.systems.formats.yaml_documents import yaml_text
 
     documents = [to_native(system) for system in systems]
     if suffix == ".jsonl":

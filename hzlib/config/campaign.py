@@ -9,7 +9,7 @@ from hzlib.config.cluster import ClusterSettings
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.pool import PoolSettings
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.config.systems import ReadOptions, SystemEntry
+from hzlib.config.systems import SharedOptions, SystemEntry
 from hzlib.config.training import (
     BurnInSettings,
     ModelSettings,
@@ -19,7 +19,7 @@ from hzlib.config.training import (
 )
 
 
-class Campaign(ReadOptions):
+class Campaign(SharedOptions):
     """From Hamiltonians to a trained model and a report."""
 
     # `--config outdir=2025` arrives as a number.

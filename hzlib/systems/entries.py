@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from hzlib.config.systems import ReadOptions
 from hzlib.systems.names import BadInput, listed, plain, quoted, suggestion
+from hzlib.systems.polyhedra import POLYHEDRA
 
 _ONE_LINE_SPEC = re.compile(r"[^\W\d][\w\u2013 -]+:[^/\\].*|\{.*\}", re.DOTALL)
 _FILE_KEYS = ("file", "path")
@@ -20,7 +21,7 @@ def is_written_out(entry: Any) -> bool:
     """Whether a string is itself a spec, like `square:4x4` or `{lattice: square, size: 4}`."""
     return (
         isinstance(entry, str)
-        and bool(_ONE_LINE_SPEC.fullmatch(entry.strip()))
+        and bool(_ONE_LINE_SPEC.fullmatch(entry.strip()) or entry in POLYHEDRA)
         and not os.path.lexists(entry)
     )
 

@@ -1,6 +1,7 @@
 """From the items of `systems`, or a command's arguments, to Hamiltonians."""
 
 import copy
+import dataclasses
 import gc
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,7 +20,7 @@ from hzlib.systems.entries import (
     overridden,
     split_file_entry,
 )
-from hzlib.systems.formats import detect, files, specs, structured, values
+from hzlib.systems.formats import detect, files, specs, structured, sweeps, values
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, within
 
@@ -33,7 +34,7 @@ def load_systems(entries: Iterable[Any], options: ReadOptions | None = None) -> 
         entries = [entries]
     systems = []
     # An overflow leaves an infinity, which the Hamiltonian then refuses in words.
-    with np.errstate(over="ignore", invalid="ignore"), _collector_paused():
+    with np.errstate(all="ignore"), _collector_paused():
         for index, entry in enumerate(entries):
             systems += _load_entry(entry, f"systems[{index}]", options)
     return _uniquely_tagged(systems)
@@ -79,7 +80,8 @@ def _load_entry(entry: Any, place: str, options: ReadOptions) -> list[Hamiltonia
 def _load_file(path: Path, options: ReadOptions) -> list[Hamiltonian]:
     unpacked = path.with_suffix("") if path.suffix.lower() in (".gz", ".zip") else path
     with within(str(path)):
-        systems = detect.read_content(files.read_bytes(path), options)
+        data = files.read_bytes(path)
+        systems = sweeps.swept(lambda point: detect.read_content(data, point), options)
         return _named(systems, values.text(unpacked.stem))
 
 
@@ -87,15 +89,18 @@ def _named(found: Iterator[Hamiltonian], name: str) -> list[Hamiltonian]:
     """The systems of one input; those with no tag take its name."""
     systems, terms = [], 0
     for system in found:
-        terms += system.n_sites + len(system.pairs)
+        terms += system.n_sites + len(system.pairs) + len(system.terms)
         limits.check(terms, limits.TERMS_PER_INPUT, "sites and bonds in one input")
         systems.append(system)
     if not systems:
         raise BadInput("the list of systems is empty. Add one.")
-    return [
-        system if system.tag else _tagged(system, name if len(systems) == 1 else f"{name}_{index}")
-        for index, system in enumerate(systems)
-    ]
+    for index, system in enumerate(systems):
+        if system.sweep == sweeps.UNNAMED:
+            tag = sweeps.with_values(name, system.parameters)
+            systems[index] = dataclasses.replace(system, tag=tag, sweep=name)
+        elif not system.tag:
+            systems[index] = _tagged(system, name if len(systems) == 1 else f"{name}_{index}")
+    return systems
 
 
 def _uniquely_tagged(systems: list[Hamiltonian]) -> list[Hamiltonian]:

@@ -21,6 +21,10 @@ class BadInput(HzlibError):
         return f"{where}: {problem}" if where else problem
 
 
+class Malformed(BadInput):
+    """The text is not JSON or YAML at all."""
+
+
 @contextmanager
 def within(place: str) -> Iterator[None]:
     """Put `place` in front of the places of any error raised inside."""

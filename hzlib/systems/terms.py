@@ -127,6 +127,15 @@ def multiplied_out(vectors: Sequence[Any]) -> list[tuple[complex, tuple[int, ...
     ]
 
 
+def adjoint(term: Term) -> Term:
+    """The Hermitian conjugate: the factors in reverse, which changes the sign of a chirality."""
+    name = (
+        term.name if term.name in SCALARS else term.name[::-1].translate(str.maketrans("+-", "-+"))
+    )
+    sign = -1 if term.name == "chirality" else 1
+    return Term(sign * term.coefficient.conjugate(), name, term.sites[::-1])
+
+
 def rotated_terms(
     terms: Iterable[Term], rotations: Float[np.ndarray, "sites 3 3"]
 ) -> tuple[Term, ...]:

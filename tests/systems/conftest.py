@@ -1,8 +1,10 @@
 import pytest
 
+from hzlib.cli.app import main
 from hzlib.config.systems import ReadOptions
 from hzlib.errors import HzlibError
 from hzlib.systems.load import load_systems
+from tests.systems.examples import FILES
 
 
 @pytest.fixture
@@ -36,3 +38,18 @@ def refusal(read_all):
         return str(error.value).partition("input.dat")[2]
 
     return refusal
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """The exit status, output and errors of a command in a folder that holds the examples."""
+    monkeypatch.chdir(tmp_path)
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(arguments)
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -7,25 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from hzlib.cli.app import main
 from hzlib.systems.load import load_systems
 from tests.dense import SHARED, needs_shared
 from tests.systems.examples import FILES
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """The exit status, output and errors of a command in a folder that holds the examples."""
-    monkeypatch.chdir(tmp_path)
-    for name, text in FILES.items():
-        (tmp_path / name).write_text(text)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(arguments)
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def rows(output):

@@ -75,3 +75,17 @@ def test_an_integral_listed_in_two_orders_counts_once(read):
 )
 def test_integrals_that_have_no_pair_hamiltonian_are_refused(refusal, old, new, message):
     assert message in refusal(FILES["pairs.fcidump"].replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("0.001 0 0 0 0", "0.001 0 0 0 0\n 0.1234-100 1 2 1 1"),
+        ("ORBSYM=1,1,", "ORBSYM=" + "\n1," * 150),
+        ("MS2=0,", "MS2=0, ! H2/STO-3G"),
+        ("0.5 2 2 1 1", "0.5 2 2 1 1 ! (22|11)"),
+    ],
+)
+def test_fortrans_ways_of_writing_are_read(read, old, new):
+    text = FILES["pairs.fcidump"]
+    assert read(text.replace(old, new)).fingerprint == read(text).fingerprint

@@ -4,6 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+from hzlib.config.systems import ReadOptions
 from hzlib.errors import HzlibError
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.load import load_systems
@@ -66,12 +67,64 @@ def test_parallel_and_opposite_edges_are_duplicates(read, refusal, kind):
         assert read(text, duplicates="sum").exchange[0, 0, 0] == 3
 
 
-def test_numbers_that_are_not_read_and_an_unsure_direction_get_warnings():
-    (system,) = load_systems([nx.Graph([(0, 1, {"J": 1, "weight": 5, "Dz": 1, "kind": "nn"})])])
+def test_numbers_that_are_not_read_and_an_unsure_direction_are_refused():
+    edges = [(0, 1, {"J": 1, "weight": 5, "Dz": 1, "kind": "nn"})]
+    with pytest.raises(HzlibError, match="'weight' is not read.*--ignore weight"):
+        load_systems([nx.DiGraph(edges)])
+    with pytest.raises(HzlibError, match="undirected"):
+        load_systems([nx.Graph(edges)], ReadOptions(ignore="weight"))
+    (system,) = load_systems([nx.DiGraph(edges)], ReadOptions(ignore="weight"))
     assert system.exchange[0, 0].tolist() == [1, 1, 0]
-    assert len(system.warnings) == 2
-    assert "'weight'" in system.warnings[0]
-    assert "undirected" in system.warnings[1]
+
+
+def test_networkx_keeps_graphml_defaults_aside_and_they_apply(read):
+    text = FILES["graph.graphml"].replace('"double"/>', '"double"><default>2</default></key>')
+    (system,) = load_systems([nx.parse_graphml(text)])
+    assert system.field[:, 0].tolist() == [0.25, 2, 2]
+    assert system.fingerprint == read(text).fingerprint
+
+
+def test_nodes_and_graphs_give_spins_units_and_tesla(read):
+    graph = nx.Graph([("a", "b", {"J": 1})], units="meV", g=2, B=1, spin=1)
+    graph.add_node("b", spin="3/2", single_ion=0.5, B=2)
+    for system in [*load_systems(graph), *map(read, exports(graph))]:
+        assert system.spins.tolist() == [1, 1.5]
+        assert system.single_ion[:, 2, 2].tolist() == [0, 0.5]
+        assert system.field[:, 2] == pytest.approx([0.1157676, 0.3473029])
+
+
+def test_rustworkx_json_is_read_as_it_writes_it(read):
+    rustworkx = pytest.importorskip("rustworkx")
+    graph = rustworkx.PyGraph(attrs={})
+    graph.add_nodes_from([0.0, 0.0, 0.5, 0.25])
+    graph.add_edges_from([(0, 2, 2.0), (3, 2, -3.0)])
+    graph.remove_node(1)
+    text = rustworkx.node_link_json(
+        graph,
+        graph_attrs=lambda _: {"offset": "1.5"},
+        node_attrs=lambda field: {"h": str(field)},
+        edge_attrs=lambda weight: {"weight": str(weight)},
+    )
+    expected = {"n_sites": 3, "exchange": [[0, 1, 2], [1, 2, -3]], "offset": 1.5}
+    expected["field"] = [[0, 0, h] for h in (0, 0.5, 0.25)]
+    assert read(text).fingerprint == load_systems(expected)[0].fingerprint
+
+
+@pytest.mark.parametrize(
+    ("key", "ends"),
+    [
+        ("name", [0, 1, 2]),
+        ("name", "abc"),
+        ("id", "abc"),
+        ("name", [{"index": k} for k in range(3)]),
+    ],
+)
+def test_d3_links_name_their_nodes_or_count_them(read, key, ends):
+    nodes = [{key: name, "group": 1} for name in "abc"]
+    links = [{"source": ends[k], "target": ends[2], "value": k + 1} for k in range(2)]
+    system = read(json.dumps({"nodes": nodes, "links": links}))
+    assert (system.nodes, system.pairs.tolist()) == (("a", "b", "c"), [[0, 2], [1, 2]])
+    assert system.exchange[:, 0, 0].tolist() == [1, 2]
 
 
 def test_graphml_defaults_apply_and_every_graph_is_read(read_all):

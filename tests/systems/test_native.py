@@ -74,7 +74,7 @@ def test_each_form_of_the_field(read, field, expected):
         (text(n_sites=3, field=[1, 2, 3]), "field", "ambiguous"),
         (text(fields=1), "'fields'", "Did you mean 'field'"),
         ('{"n_sites": 2, "exchnage": []}', "'exchnage'", "Did you mean 'exchange'"),
-        (text(format_version=2), "format_version", "newer"),
+        (text(format_version=3), "format_version", "newer"),
         ('{"J": [[0, 1], [0, 0]]}', "J, [0][1]", "symmetric"),
         (f"{text()}\n\n{text(n_sites=1)}\n", "line 3, exchange[0]", "out of range"),
         (f'{{"systems": [{text()}, {text(h="x")}]}}', "systems[1], field", "not a number"),

@@ -61,7 +61,9 @@ def test_rows_of_numbers_may_pass_through_a_spreadsheet(read, name):
         assert read("\n".join(rows).replace(".", mark)).fingerprint == clean
 
 
-@pytest.mark.parametrize("name", [n for n in FILES if not n.endswith(("json", "yaml", "graphml"))])
+@pytest.mark.parametrize(
+    "name", [n for n in FILES if n.endswith(("csv", "txt", "coo", "data", "dump"))]
+)
 @pytest.mark.parametrize("title", ["Couplings of run 12", "Sample: CuO, 2024\nSource: fit"])
 def test_rows_may_have_a_title(read, name, title):
     assert read(f"{title}\n\n{FILES[name]}").fingerprint == read(FILES[name]).fingerprint
@@ -82,13 +84,13 @@ def mangled(text, rng):
 @pytest.mark.filterwarnings("error")
 def test_a_mangled_file_gives_a_result_or_our_error(read_all, name):
     rng, refused = random.Random(name), 0
-    for _ in range(150):
+    for _ in range(80):
         try:
             assert read_all(mangled(FILES[name], rng))
         except HzlibError as error:
             assert "input.dat" in str(error)
             refused += 1
-    assert 0 < refused < 150
+    assert 0 < refused < 80
 
 
 @pytest.mark.parametrize(

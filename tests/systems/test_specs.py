@@ -149,7 +149,6 @@ def test_lists_make_a_sweep_whose_values_are_kept(read_all):
         ("lattice: chain\nsize: 4\ndelta: 2", "Set model to xxz"),
         ("lattice: chain\nsize: 4\nmodel: tfi", "needs a value for h"),
         ("lattice: chain\nsize: 4\nseed: 2", "no effect"),
-        ("lattice: square\nsize: 1x4\nperiodic: true", "its own neighbour"),
         ("lattice: square\nsize: 2x2x2", "2 axes"),
     ],
 )

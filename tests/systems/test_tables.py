@@ -121,7 +121,7 @@ def test_a_table_may_hold_only_fields_and_they_may_multiply_pauli_matrices(read)
         ("i,j,J\n", "line 1", "no rows"),
         ("i,j,J\na,b,strong", "line 2, column J", "not a number"),
         ("i,j,k,J\n0,1,2,1", "line 1", "three sites"),
-        ("i,j,J,J2\n0,1,1,2", "line 1", "'J2' looks like a part of H"),
+        ("i,j,J,J2\n0,1,1,2", "line 1", "'J2' is not read"),
         ("i,j,Jx,Jx\n0,1,1,2", "line 1", "both give Jx"),
         ("i,j,Jx,Jy,Jz\n0,1,1,1", "line 2", "Jz is missing"),
         ("i,j,J,Jz\n0,1,1,2", "line 2", "has J and Jz"),
@@ -136,7 +136,7 @@ def test_a_table_may_hold_only_fields_and_they_may_multiply_pauli_matrices(read)
         ("0,1,1\n" + CLEAN, "line 1", "above the header on line 2"),
         (CLEAN + CLEAN, "line 4, column J", "'J' is not a number"),
         ("first,second,value\n0,1,1", "line 1", "needs a header"),
-        ("Dear reader", "line 1", "not the start of a known format"),
+        ("Dear reader", "line 1", "not a known format"),
     ],
 )
 def test_a_bad_table_is_named_with_its_place(refusal, text, place, cause):
@@ -159,9 +159,6 @@ def test_options_settle_what_a_table_leaves_open(read):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("i,j,J,distance\n0,1,1,2.5", "'distance' holds numbers"),
-        ("i,j,J,weight\n0,1,1,2.5", "'weight' holds numbers"),
-        ("i,j,J (meV),hz (T)\n0,1,1,", "no unit is converted"),
         (CLEAN + "2,O,1", "some have names: O"),
         (CLEAN + "2,33,1", "only 4 of them occur"),
         ("i,j,J\na,b,1\nB,c,1", "letter case"),

@@ -13,9 +13,10 @@ from jaxtyping import Float
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
 from hzlib.systems.bonds import Pairs, Place, merge_repeats, sorted_bonds
-from hzlib.systems.formats import rows, values
-from hzlib.systems.formats.cells import numeric_rows, ranked
+from hzlib.systems.formats import rows, unknown, values
+from hzlib.systems.formats.columns import numeric_rows, ranked
 from hzlib.systems.formats.description import assemble, in_label_order, label, site_labels
+from hzlib.systems.formats.directives import OFFSET, Stated, directives_in
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, plain, within
 
@@ -26,29 +27,27 @@ _NOTES = {
 _ARRAYS = ("variable_labels", "linear_biases", "quadratic_biases")
 _ENDS = ("quadratic_head", "quadratic_tail")
 _KEYS = {plain(name): name for name in (*_ARRAYS, *_ENDS, "variable_type", "offset", "use_bytes")}
-_SETTING = re.compile(r"\W*(vartype|offset)\s*[:=]\s*([^\s;\"]*?),*(?:[\s;\"]|$)", re.IGNORECASE)
+_WRITTEN = {"type", "indextype", "biastype", "numvariables", "numinteractions", "info"}
+_VARTYPE = re.compile(r"#.*\bvartype\W", re.IGNORECASE)
 
 
-def stated(head: Sequence[rows.Line]) -> dict[str, tuple[str, str]]:
-    """The value and place of `# vartype=SPIN` and `# offset=1.5` in the comments of a COO file."""
-    matches = ((_SETTING.match(line.text), line) for line in head if line.is_comment)
-    return {match[1].lower(): (match[2], line.place) for match, line in matches if match}
+def vartype_line(head: Sequence[rows.Line]) -> int:
+    """The number of the line `# vartype=SPIN` of a COO file, or 0."""
+    found = (line for line in head if line.is_comment and _VARTYPE.search(line.text))
+    return next((line.number for line in found), 0)
 
 
 def read_coo(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Hamiltonian:
-    settings = stated(head)
-    vartype, where = settings.get("vartype", (str(options.format).removeprefix("dimod-"), ""))
-    with within(where):
-        vartype = values.choice(vartype, _NOTES)
-    constant, where = settings.get("offset", ("0", ""))
-    with within(where):
-        offset = values.number(constant)
     # Words above `# vartype` are a title.
-    title = min((line.number for line in head if "vartype" in stated([line])), default=0)
+    title = vartype_line(head)
     listed = (line for line in head if line.number > title or line.is_numbers)
     first = next((line for line in listed if not line.is_comment), None)
     if first is None:
         raise BadInput("the model has no rows `i j bias`. Add its terms.")
+    stated = Stated(directives_in(text, first.number), OFFSET | {"vartype": "vartype"}, options)
+    with within(stated.places.get("vartype", "")):
+        given = stated.keys.get("vartype", str(options.format).removeprefix("dimod-"))
+        vartype = values.choice(given, _NOTES)
     rows.check_length(text, first.number - 1, limits.BONDS + limits.SITES)
     ends, biases, lines = numeric_rows(text, first, "i j bias", options.decimal)
     variables, ends = ranked(ends)
@@ -68,7 +67,7 @@ def read_coo(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Hami
     linear = np.zeros(len(variables))
     linear[kept] = own
     bonds = ends[~is_linear], biases[~is_linear], rows.at_lines(lines[~is_linear])
-    return _model(vartype, variables.tolist(), linear, *bonds, offset, options)
+    return stated.with_offset(_model(vartype, variables.tolist(), linear, *bonds, 0, options))
 
 
 def is_bqm(document: Mapping[Any, Any]) -> bool:
@@ -77,6 +76,8 @@ def is_bqm(document: Mapping[Any, Any]) -> bool:
 
 def read_bqm(document: Mapping[Any, Any], options: ReadOptions) -> Hamiltonian:
     keys = values.by_key(document, _KEYS)
+    others = {key: own for key, own in keys.items() if plain(key) not in _KEYS.keys() | _WRITTEN}
+    unknown.check_keys(others, options, "dimod does not write it; a constant is the `offset`.")
     if keys.get("use_bytes"):
         raise BadInput("the biases are stored as bytes. Save the model with use_bytes=False.")
     for name in *_ARRAYS, *_ENDS, "variable_type", "offset":
@@ -113,6 +114,7 @@ def _model(
     options: ReadOptions,
 ) -> Hamiltonian:
     """H = Σ a_i v_i + Σ b_ij v_i v_j + offset, with v = 2Sᶻ (SPIN) or 1/2 + Sᶻ (BINARY)."""
+    unknown.refuse_model_options(options, "a dimod model")
     n_sites = len(variables)
     slope, shift = (2.0, 0.0) if vartype == "spin" else (1.0, 0.5)
     exchange = np.outer(biases, [0, 0, 1])

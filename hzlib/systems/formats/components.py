@@ -20,11 +20,13 @@ _FORMS = _ISOTROPIC, _DIAGONAL, _MATRIX
 COUPLINGS = _ISOTROPIC | _DIAGONAL | _MATRIX | _DM
 """The matrix that each component multiplies."""
 FIELDS = {f"h{a}": axis for a, axis in _AXES.items()}
+TESLA = {f"B{a}": axis for a, axis in _AXES.items()}
 
-_SPELLINGS = {plain(name): name for name in (*COUPLINGS, *FIELDS, "weight")}
+_SPELLINGS = {plain(name): name for name in (*COUPLINGS, *FIELDS, *TESLA, "single_ion", "weight")}
 _SPELLINGS |= {"jij": "J", "coupling": "J", "exchange": "J", "w": "weight", "weights": "weight"}
-_SPELLINGS |= {"h": "hz", "field": "hz"}
-_LIKE_A_TERM = re.compile(r"[jdhbk][xyz0-9']{0,3}|j(perp|par|pm)|dmi?[xyz]?|delta|gamma")
+_SPELLINGS |= {"h": "hz", "field": "hz", "b": "Bz", "jiso": "J", "g": "g"}
+_SPELLINGS |= {"spin": "spin", "s": "spin", "si": "Si", "sj": "Sj"}
+_MULTIPLE = re.compile(r"\s*([-+\u2212\u2013]?)\s*([2-9]?)[\s*]*(?=[jJ])")
 
 
 def component(name: object) -> str | None:
@@ -32,14 +34,14 @@ def component(name: object) -> str | None:
     return _SPELLINGS.get(plain(name))
 
 
-def unread(name: object, kind: str) -> str:
-    """The warning for numbers under an unknown name; an error if they look like a part of H."""
-    if _LIKE_A_TERM.fullmatch(plain(name)):
-        raise BadInput(
-            f"the {kind} {name!r} looks like a part of H, but it is none of J, Jx Jy Jz, Jxx…Jzz, "
-            "Dx Dy Dz and hx hy hz. Rename it to one of those, or to a word if it is a remark."
-        )
-    return f"the {kind} {name!r} holds numbers that are no part of H"
+def multiple(name: str) -> int:
+    """The −2 of a name such as −2J."""
+    match = _MULTIPLE.match(name)
+    return (1 if match[1] in ("", "+") else -1) * int(match[2] or 1) if match else 1
+
+
+def without_multiple(name: str) -> str:
+    return name[match.end() :] if (match := _MULTIPLE.match(name)) else name
 
 
 def exchange_of(
@@ -100,10 +102,3 @@ def exchange_of(
         exchange[missing] += default * np.eye(3)
         notes.append(f"{missing.sum()} bonds have no weight and take J = {default:g}")
     return exchange, notes
-
-
-def field_of(
-    given: Mapping[str, Float[np.ndarray, " rows"]], n_rows: int
-) -> Float[np.ndarray, "rows 3"]:
-    """A vector for each row; a component that is not given is 0."""
-    return np.stack([np.nan_to_num(given.get(name, np.zeros(n_rows))) for name in FIELDS], axis=1)

@@ -11,9 +11,7 @@ from hzlib.systems import limits
 from hzlib.systems.formats import values
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.systems.names import BadInput, listed, plain, quoted, suggestion, within
-
-TEXTBOOK = "numbers multiply S = σ/2 (textbook), and each pair counts once"
-PAULI = "numbers multiply Pauli matrices σ = 2S: J = 4c and h = 2c"
+from hzlib.systems.units import energy_unit
 
 
 def assemble(n_sites: int, pairs: Any, exchange: Any, field: Any, **rest: Any) -> Hamiltonian:
@@ -69,13 +67,6 @@ def chosen_key(names: Sequence[str], wanted: str | None) -> str:
     return matches[0]
 
 
-def convention_factors(stated: Any, default: str | None) -> tuple[float, float, str]:
-    """The factors on couplings and on fields, and their description."""
-    with within("convention"):
-        name = values.choice(default or "textbook" if stated is None else stated, _CONVENTIONS)
-    return _CONVENTIONS[name]
-
-
 def described(keys: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `keys` that are in DESCRIPTION, as arguments of a Hamiltonian."""
     arguments = {}
@@ -114,6 +105,10 @@ def mapping(value: Any) -> dict[str, Any]:
     return json_ready(value)
 
 
+def _units(value: Any) -> str:
+    return energy_unit(values.text(value)) or values.text(value)
+
+
 def _metadata(value: Any) -> dict[str, Any]:
     return mapping(value if isinstance(value, Mapping) else {"text": value})
 
@@ -132,10 +127,9 @@ def _reference(value: Any) -> Reference | None:
     return Reference(values.number(keys["energy"]), kind, source)
 
 
-_CONVENTIONS = {"textbook": (1.0, 1.0, TEXTBOOK), "pauli": (4.0, 2.0, PAULI)}
 DESCRIPTION = {
     "tag": values.text,
-    "units": values.text,
+    "units": _units,
     "category": values.text,
     "metadata": _metadata,
     "offset": values.number,

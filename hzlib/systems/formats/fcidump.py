@@ -17,14 +17,19 @@ from jaxtyping import Float, Int
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
 from hzlib.systems.bonds import Place, as_matrices
-from hzlib.systems.formats import rows, values
-from hzlib.systems.formats.cells import numeric_rows
+from hzlib.systems.formats import rows, unknown, values
+from hzlib.systems.formats.columns import numeric_rows
 from hzlib.systems.formats.description import assemble
+from hzlib.systems.formats.directives import OFFSET, Stated, directives_in
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, within
 
 _START = re.compile(r"\s*[&$]\s*FCI\b", re.IGNORECASE)
 _END = re.compile(r"/|[&$]\s*END\b|\$\s*$", re.IGNORECASE)
+# Those that are read, and those about symmetry and occupations, which leave H as it is.
+_SETTINGS = re.compile(
+    r"NORB|NELEC|MS2|I?UHF|TREL|ORBSYM|ISYM|SYMLZ?|PNTGRP|NPROP|PROPBITLEN|OCC|CLOSED|ST|III|NROOT"
+)
 _BOUND = (
     "this is the electron-pair (seniority-zero) Hamiltonian: its energy is an upper bound on "
     "full CI, exact for minimal-basis H₂"
@@ -36,16 +41,16 @@ def is_fcidump(head: Sequence[rows.Line]) -> bool:
 
 
 def read_fcidump(text: str, head: Sequence[rows.Line], options: ReadOptions) -> Hamiltonian:
-    lines = [line for line in head if not line.is_comment]
-    start = next(k for k, line in enumerate(lines) if _START.match(line.text))
-    end = next((k for k in range(start, len(lines)) if _END.search(lines[k].text)), len(lines))
-    with within(lines[start].place):
-        if end + 1 >= len(lines):
+    unknown.refuse_model_options(options, "an FCIDUMP")
+    start = next(line for line in head if _START.match(line.text))
+    stated = Stated(directives_in(text, start.number), OFFSET, options)
+    text = re.sub(r"!.*", "", text)
+    namelist, first = _split(text, start.number)
+    with within(start.place):
+        if first is None:
             raise BadInput("no integrals follow a header closed by &END or /. Is it cut short?")
-        n, n_pairs = _sizes(" ".join(line.text for line in lines[start : end + 1]))
-    indices, integrals, numbers = numeric_rows(
-        text, lines[end + 1], "value i j k l", options.decimal
-    )
+        n, n_pairs = _sizes(namelist, options)
+    indices, integrals, numbers = numeric_rows(text, first, "value i j k l", options.decimal)
     place = rows.at_lines(numbers)
     _check_indices(indices, n, place)
 
@@ -65,7 +70,7 @@ def read_fcidump(text: str, head: Sequence[rows.Line], options: ReadOptions) -> 
     diagonals = np.stack([matrix[tuple(pairs.T)] for matrix in (hopping, hopping, mutual)], axis=1)
     diagonals[:, :2] *= 2
     has_core = not indices.any(axis=1).all()
-    return assemble(
+    system = assemble(
         n,
         pairs,
         as_matrices(diagonals),
@@ -80,11 +85,26 @@ def read_fcidump(text: str, head: Sequence[rows.Line], options: ReadOptions) -> 
         ),
         warnings=(_BOUND,) if has_core else (_BOUND, "the file has no core energy, so it is 0"),
     )
+    return stated.with_offset(system)
 
 
-def _sizes(namelist: str) -> tuple[int, int]:
+def _split(text: str, start: int) -> tuple[str, rows.Line | None]:
+    """The namelist that begins on the line `start`, and the first row below it."""
+    namelist, is_closed = [], False
+    for line in rows.filled_lines(text):
+        if line.number >= start and not line.is_comment:
+            if is_closed:
+                return " ".join(namelist), line
+            namelist.append(line.text.partition("#")[0])
+            is_closed = bool(_END.search(namelist[-1]))
+    return "", None
+
+
+def _sizes(namelist: str, options: ReadOptions) -> tuple[int, int]:
     """The numbers of orbitals and of pairs."""
     settings = dict(re.findall(r"(\w+)\s*=\s*([^\s,/&$]+)", namelist.upper()))
+    others = {name: value for name, value in settings.items() if not _SETTINGS.fullmatch(name)}
+    unknown.check_keys(others, options, "A constant is the row with the indices 0 0 0 0.")
     for name in "NORB", "NELEC":
         if name not in settings:
             raise BadInput(f"the header has no {name}. Add it.")

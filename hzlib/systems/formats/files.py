@@ -1,8 +1,8 @@
 """From a path to clean text: compression, encodings and line ends."""
 
-import codecs
 import gzip
 import io
+import json
 import re
 import zipfile
 import zlib
@@ -13,12 +13,6 @@ from typing import IO, Any
 from hzlib.systems import limits
 from hzlib.systems.names import BadInput
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _SPREADSHEET = "this is a spreadsheet program's own file. Save the sheet as CSV."
 _CHUNK = 2**20
 _DEFLATE_RATIO = 1032  # the most by which gzip can shrink anything
@@ -85,18 +79,16 @@ def decode(data: bytes) -> str:
     """Text whose lines end in \\n, with no byte-order mark and only ordinary spaces."""
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadInput(_SPREADSHEET)
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise BadInput(f"the {encoding.upper()} text is damaged. Save it as UTF-8.") from None
-        text = data.decode("cp1252", errors="replace")
-    text = text.rstrip("\0\x1a")
+    from bs4.dammit import UnicodeDammit  # Slow to import, and a lattice spec has no need of it.
+
+    decoded = UnicodeDammit(
+        data or b" ", user_encodings=[json.detect_encoding(data), "windows-1252"]
+    )
+    text = (decoded.unicode_markup or "").rstrip("\0\x1a")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise BadInput(
-            "a NUL byte shows that this is damaged, or is not text, gzip, zip or HDF5. "
+            "this is not a known format, or it is damaged: a NUL byte shows that it is not text. "
             "Export it as CSV or JSON.",
             f"line {line}",
         )
@@ -109,16 +101,3 @@ def decode(data: bytes) -> str:
     if not text or text.isspace():
         raise BadInput("the file is empty. Give a file that holds a Hamiltonian.")
     return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero high byte of ASCII characters.
-    even, odd = data[:400:2], data[1:400:2]
-    if 2 * odd.count(0) > len(odd) and 0 not in even:
-        return "utf-16-le"
-    if 2 * even.count(0) > len(even) and 0 not in odd:
-        return "utf-16-be"
-    return "utf-8"

@@ -18,6 +18,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, quoted
 
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
+_OWN = re.compile(r"id|source(port)?|target(port)?|directed|parse\..*|.*[:.].*")
 _ENDS = {"node": ("id",), "edge": ("source", "target")}
 
 
@@ -41,6 +42,7 @@ def read_graphml(text: str, options: ReadOptions) -> Iterator[Hamiltonian]:
         raise BadInput("this XML holds no <graph>. Give GraphML, as nx.write_graphml writes it.")
     for document in builder.graphs:
         lines = document.pop("lines")
+        document["graph"] = builder.shared | document["graph"]
         yield read_graph(document, options, lambda row, lines=lines: f"line {lines[row]}")  # type: ignore[misc]
 
 
@@ -49,6 +51,7 @@ class _Builder:
 
     def __init__(self) -> None:
         self.graphs: list[dict[str, Any]] = []
+        self.shared: dict[str, Any] = {}  # what the file says of all its graphs
         self._keys: dict[str, dict[str, str]] = {}
         self._defaults: dict[str, dict[str, Any]] = {"node": {}, "edge": {}, "graph": {}}
         self._open: list[tuple[str, dict[str, Any]]] = []
@@ -70,7 +73,7 @@ class _Builder:
         parent = self._open[-1][0] if self._open else ""
         item: dict[str, Any] = attributes
         if not parent and tag != "graphml":
-            raise BadInput(f"this XML is {quoted(tag)}, not GraphML. Use nx.write_graphml.")
+            raise BadInput(f"this is not a known format: its XML is {quoted(tag)}, not GraphML.")
         if parent in ("data", "foreign"):
             tag = "foreign"  # An editor's drawing of the node.
         elif tag == "hyperedge":
@@ -87,6 +90,8 @@ class _Builder:
                 raise BadInput(f"this <{tag}> is outside a <graph>. Move it into one.")
             graph = self.graphs[-1]
             item = self._defaults[tag] | {end: _id(attributes.get(end)) for end in _ENDS[tag]}
+            # GraphML has no place for numbers here, but other XML for graphs puts a weight there.
+            item |= {name: own for name, own in attributes.items() if not _OWN.fullmatch(name)}
             graph[tag + "s"].append(item)
             if tag == "edge":
                 graph["lines"].append(self.parser.CurrentLineNumber)
@@ -102,6 +107,8 @@ class _Builder:
             name, value = self._value(self._keys[item["key"]])
             if name not in _ENDS.get(parent, ()):
                 owner[name] = value
+        elif tag == "data" and parent == "graphml" and "".join(self._text).strip():
+            self.shared.update([self._value(self._keys.get(item.get("key", ""), {}))])
         elif tag == "default" and parent == "key":
             name, value = self._value(owner)
             for kind, defaults in self._defaults.items():

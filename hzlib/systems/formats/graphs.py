@@ -1,119 +1,84 @@
-"""NetworkX graphs, as objects and as node-link data."""
+"""Graphs: each node is a site, and each edge a bond."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hzlib.config.systems import ReadOptions
-from hzlib.systems import limits
-from hzlib.systems.bonds import Place, sorted_bonds
-from hzlib.systems.formats import components, native, values
-from hzlib.systems.formats.components import COUPLINGS, FIELDS
-from hzlib.systems.formats.description import (
-    assemble,
-    convention_factors,
-    described,
-    in_label_order,
-    label,
-    site_labels,
-)
+from hzlib.systems.bonds import Place
+from hzlib.systems.formats import components, onsite, statements, unknown, values
+from hzlib.systems.formats.components import COUPLINGS, FIELDS, TESLA
+from hzlib.systems.formats.description import in_label_order, label
+from hzlib.systems.formats.node_link import Items, parts_of
+from hzlib.systems.formats.sweeps import Named
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, listed, plain, quoted, within
+from hzlib.systems.unit_cell import UnitCell
 
-_KEYS = {name: name for name in ("nodes", "edges", "graph", "directed")} | {"links": "edges"}
-_STRUCTURE = {"id", "key", "source", "target", "label", "name", "pos", "x", "y", "z"}
-
-Items = Sequence[Mapping[Any, Any]]
-
-
-def is_graph(document: Mapping[Any, Any]) -> bool:
-    names = {plain(key) for key in document}
-    return "nodes" in names and bool(names & {"edges", "links"}) and "exchange" not in names
-
-
-def node_link_data(graph: Any) -> dict[str, Any]:
-    """A NetworkX graph of any class in the form that `read_graph` takes."""
-    limits.check_size(len(graph), graph.number_of_edges())
-    return {
-        "directed": graph.is_directed(),
-        "graph": graph.graph,
-        "nodes": [{**data, "id": node} for node, data in graph.nodes(data=True)],
-        "edges": [{**data, "source": u, "target": v} for u, v, data in graph.edges(data=True)],
-    }
+_ENDS = ("id", "source", "target")
+_ON_NODES = (*FIELDS, *TESLA, "spin", "single_ion", "g")
+_DRAWING = {"key", "pos", "position", "x", "y", "z", "vx", "vy", "fx", "fy", "group", "bipartite"}
+_DRAWING |= {"color", "colour", "shape", "radius"}
+_REMEDIES = {
+    "edge": "Rename it to J, Jx Jy Jz, Jxx…Jzz or Dx Dy Dz.",
+    "node": "Rename it to h, hx hy hz, B, spin, single_ion or g.",
+    "graph": f"A graph may give {listed(statements.ON_SITES)}, offset, sz, convention and units.",
+}
 
 
 def read_graph(
     document: Mapping[Any, Any], options: ReadOptions, edge_place: Place = "edges[{}]".format
 ) -> Hamiltonian:
-    keys = values.by_key(document, _KEYS)
-    nodes, edges = _items(keys, "nodes"), _items(keys, "edges")
-    limits.check_size(len(nodes), len(edges))
-    on_nodes, on_edges = _attributes(nodes), _attributes(edges)
-    labels = values.each(_required("id"), on_nodes.get("id", [None]), "nodes[{}]".format)
+    nodes, edges, about, directed = parts_of(document)
+    on_nodes, on_edges = _attributes(nodes, options), _attributes(edges, options)
+    labels = values.each(_required("id"), on_nodes.pop("id", [None]), "nodes[{}]".format)
     pairs = _pairs(on_edges, len(edges), labels, edge_place)
 
     def place(row: int) -> str:
         first, second = (quoted(labels[site]) for site in pairs[row])
         return f"{edge_place(row)} (from {first} to {second})"
 
-    if "weight" in on_edges and not any(n in COUPLINGS and n[0] == "J" for n in on_edges):
-        on_edges["J"] = on_edges.pop("weight")
-        read = "weight as J"
-    else:
-        read = listed([name for name in on_edges if name in COUPLINGS]) or "none"
+    read = listed([name for name in on_edges if name in COUPLINGS]) or "none"
+    for name in "weight", "value":
+        if name in on_edges and not any(own in COUPLINGS and own[0] == "J" for own in on_edges):
+            on_edges["J"], read = on_edges.pop(name), f"{name} as J"
+    _refuse_unread(on_edges, (*COUPLINGS, *_ENDS), "edge", options)
+    _refuse_unread(on_nodes, _ON_NODES, "node", options)
+    named = Named(options)
     given = {
-        name: _column(column, place, name == "J")
+        name: _column(named(column), place, name == "J")
         for name, column in on_edges.items()
         if name in COUPLINGS
     }
     exchange, notes = components.exchange_of(given, len(edges), options.default_weight, place)
-    warnings = _unread(on_edges, COUPLINGS, "edge") + _unread(on_nodes, FIELDS, "node")
-    has_direction = exchange.ndim == 3 and (exchange != exchange.transpose(0, 2, 1)).any()
-    if has_direction and not values.flag(keys.get("directed")):
-        warnings.append(
-            "some J is not symmetric, but the graph is undirected: each edge is taken as "
-            "S_sourceᵀ J S_target in the direction that it is stored; a DiGraph keeps yours"
-        )
-    bonds, exchange = sorted_bonds(
-        len(labels), pairs, exchange, place, duplicates=options.duplicates, labels=labels
-    )
-    with within("graph"):
-        about, ignored = _about(keys.get("graph", {}))
-        stated = about.pop("convention", None)
-        on_bonds, on_fields, note = convention_factors(stated, options.convention)
-        arguments = described(about)
-    exchange *= on_bonds
-    system = assemble(
-        len(labels),
-        bonds,
-        exchange,
-        on_fields * _field(on_nodes, labels),
-        nodes=site_labels(labels),
-        conventions=(f"graph: {note}", f"edge attributes read: {read}", *notes),
-        warnings=(*warnings, *ignored),
-        **arguments,
-    )
-    return in_label_order(system)
+    if exchange.ndim == 3 and not directed:
+        uneven = (exchange != exchange.transpose(0, 2, 1)).any(axis=(1, 2))
+        if uneven.any():
+            raise BadInput(
+                "this J is not symmetric, and an undirected graph does not keep which end is i. "
+                "Use a DiGraph; if the edges are written the right way round, mark the file as "
+                "directed.",
+                place(int(uneven.argmax())),
+            )
+    keys = values.by_key(unknown.kept(about, options), statements.KEYS)
+    others = {key: value for key, value in keys.items() if key not in statements.NAMES}
+    unknown.check_keys(others, options, _REMEDIES["graph"], "graph attribute")
+    if isinstance(keys.get("name"), str):
+        keys.setdefault("tag", keys["name"])
+    on_sites = _on_sites(on_nodes, labels)
+    cell = UnitCell(len(labels), pairs, pairs[:, :0], exchange, on_sites=on_sites, labels=labels)
+    notes = [f"edge attributes read: {read}", *named.notes(), *notes]
+    return in_label_order(statements.finished(cell, keys, options, place, "graph", notes))
 
 
-def _items(keys: Mapping[str, Any], name: str) -> Items:
-    with within(name):
-        items = values.rows_of(keys.get(name), name)
-    for index, item in enumerate(items):
-        if type(item) is not dict and not isinstance(item, Mapping):
-            example = '{"id": 0}' if name == "nodes" else '{"source": 0, "target": 1, "J": 1}'
-            raise BadInput(f"expected {example}, not {quoted(item)}.", f"{name}[{index}]")
-    return items
-
-
-def _attributes(items: Items) -> dict[str, list[Any]]:
-    """A column for each attribute that matters; one sample of each other attribute."""
+def _attributes(items: Items, options: ReadOptions) -> dict[str, list[Any]]:
+    """A column for each attribute, by its proper name if it has one."""
     columns: dict[str, list[Any]] = {}
-    for key, sample in {key: value for item in items for key, value in item.items()}.items():
-        name = components.component(key) or plain(key)
-        if not components.component(key) and name not in ("id", "source", "target"):
-            columns[str(key)] = [sample]
+    for key in {key: None for item in items for key in item}:
+        name = components.component(key) if components.multiple(str(key)) == 1 else None
+        name = name or (plain(key) if plain(key) in (*_ENDS, "value") else str(key))
+        if name not in _ENDS and unknown.is_ignored(key, options):
             continue
         column = [item.get(key) for item in items]
         for index, other in enumerate(columns.get(name, ())):
@@ -122,6 +87,13 @@ def _attributes(items: Items) -> dict[str, list[Any]]:
             column[index] = other if column[index] is None else column[index]
         columns[name] = column
     return columns
+
+
+def _refuse_unread(
+    columns: Mapping[str, list[Any]], read: tuple[str, ...], kind: str, options: ReadOptions
+) -> None:
+    others = {n: own for n, own in columns.items() if n not in read and plain(n) not in _DRAWING}
+    unknown.check_keys(others, options, _REMEDIES[kind], f"{kind} attribute")
 
 
 def _required(key: str) -> Any:
@@ -167,44 +139,26 @@ def _column(cells: list[Any], place: Place, matrices: bool = False) -> np.ndarra
     return column
 
 
-def _field(on_nodes: Mapping[str, list[Any]], labels: list[Any]) -> np.ndarray:
-    """`h` is a number along z, or a vector."""
+def _on_sites(on_nodes: Mapping[str, list[Any]], labels: list[Any]) -> dict[str, np.ndarray]:
+    """`h` and `B` are a number along z, or a vector."""
 
     def place(site: int) -> str:
         return f"node {quoted(labels[site])}"
 
-    cells = {name: list(on_nodes.get(name, [None] * len(labels))) for name in FIELDS}
-    for site, value in enumerate(cells["hz"]):
-        if values.is_list(value):
-            if len(value) != 3 or cells["hx"][site] is not None or cells["hy"][site] is not None:
-                raise BadInput("give h as a number, as [hx, hy, hz] or by its parts.", place(site))
-            cells["hx"][site], cells["hy"][site], cells["hz"][site] = value
-    return components.field_of({n: _column(c, place) for n, c in cells.items()}, len(labels))
-
-
-def _unread(columns: Mapping[str, list[Any]], read: Mapping[str, Any], kind: str) -> list[str]:
-    return [
-        components.unread(name, f"{kind} attribute")
-        for name, cells in columns.items()
-        if name not in read and plain(name) not in _STRUCTURE and any(map(_is_numeric, cells))
-    ]
-
-
-def _is_numeric(value: Any) -> bool:
-    return not isinstance(value, str | bool | Mapping | None)
-
-
-def _about(attributes: Any) -> tuple[dict[str, Any], list[str]]:
-    """The graph's own attributes that describe the system, and warnings about other numbers."""
-    if not isinstance(attributes, Mapping):
-        return {}, []
-    keys = values.by_key(attributes, native.KEYS)
-    about: dict[str, Any] = {
-        name: keys.pop(name)
-        for name in ("offset", "sz", "convention", "units", "tag")
-        if name in keys
-    }
-    if isinstance(keys.get("name"), str):
-        about.setdefault("tag", keys["name"])
-    others = [name for name, value in keys.items() if _is_numeric(value)]
-    return about, [f"the graph attribute {quoted(name)} is no part of H" for name in others]
+    found = {}
+    for name, parts in ("field", FIELDS), ("B", TESLA):
+        x, y, z = (list(on_nodes.get(part, [None] * len(labels))) for part in parts)
+        for site, value in enumerate(z):
+            if values.is_list(value):
+                if len(value) != 3 or x[site] is not None or y[site] is not None:
+                    raise BadInput("give it as a number, as a vector or by its parts.", place(site))
+                x[site], y[site], z[site] = value
+        found[name] = np.nan_to_num(np.stack([_column(own, place) for own in (x, y, z)], axis=1))
+    for name in on_nodes.keys() & {"spin", "single_ion", "g"}:
+        shape = (len(labels),) if name == "spin" else (len(labels), 3, 3)
+        found[name] = np.full(shape, 0.0 if name == "single_ion" else np.nan)
+        for site, value in enumerate(on_nodes[name]):
+            if value is not None:
+                with within(place(site)), within(name):
+                    found[name][site] = onsite.of_one_site(name, value)
+    return found

@@ -7,9 +7,10 @@ import numpy as np
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import limits
 from hzlib.systems.bonds import sorted_bonds
-from hzlib.systems.formats import rows, values
-from hzlib.systems.formats.cells import numeric_rows
+from hzlib.systems.formats import rows, unknown, values
+from hzlib.systems.formats.columns import numeric_rows
 from hzlib.systems.formats.description import assemble
+from hzlib.systems.formats.directives import OFFSET, Stated, directives_in
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, within
 
@@ -18,6 +19,7 @@ _NOTE = "Gset MaxCut: vertices count from 1, J_zz = 2w, and cut = Σw/2 − ener
 
 def read_gset(text: str, lines: Sequence[rows.Line], options: ReadOptions) -> Hamiltonian:
     """`lines` are the first of the file that are not comments, from `n m` on."""
+    unknown.refuse_model_options(options, "a MaxCut instance")
     sizes = lines[0]
     with within(sizes.place):
         if len(sizes.cells) != 2:
@@ -47,7 +49,7 @@ def read_gset(text: str, lines: Sequence[rows.Line], options: ReadOptions) -> Ha
     pairs, exchange = sorted_bonds(
         n_sites, ends - 1, exchange, place, duplicates=options.duplicates, labels=vertices
     )
-    return assemble(
+    system = assemble(
         n_sites,
         pairs,
         exchange,
@@ -56,3 +58,4 @@ def read_gset(text: str, lines: Sequence[rows.Line], options: ReadOptions) -> Ha
         cut_offset=exchange[:, 2, 2].sum() / 4,
         conventions=(_NOTE,),
     )
+    return Stated(directives_in(text, sizes.number), OFFSET, options).with_offset(system)

@@ -29,7 +29,7 @@ def read_hamlib(data: bytes, options: ReadOptions) -> Hamiltonian:
         if first is None:
             raise BadInput("this is not OpenFermion text. Choose another dataset with --key.")
         n_sites = None if n_qubits is None else values.integer(n_qubits)
-        system = openfermion.read_openfermion(text, first, n_sites)
+        system = openfermion.read_openfermion(text, first, options, n_sites)
     return noted(system, f"read from the dataset {key!r}", tag=values.text(key))
 
 

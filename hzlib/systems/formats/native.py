@@ -1,150 +1,111 @@
 """The native format: one system as a mapping, read and written."""
 
 import dataclasses
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
 from hzlib.config.systems import ReadOptions
-from hzlib.systems import limits
-from hzlib.systems.bonds import Exchange, Pairs, as_matrices, sorted_bonds
-from hzlib.systems.formats import onsite, values
-from hzlib.systems.formats.description import (
-    DESCRIPTION,
-    PAULI,
-    assemble,
-    convention_factors,
-    described,
-    json_ready,
-    label,
-    mapping,
-)
+from hzlib.systems import checks, limits
+from hzlib.systems.bonds import Couplings, Pairs, as_matrices
+from hzlib.systems.conventions import TEXTBOOK
+from hzlib.systems.entries import overridden
+from hzlib.systems.formats import statements, unit_cells, values
+from hzlib.systems.formats.description import json_ready, label, mapping
+from hzlib.systems.formats.native_keys import KEYS, LISTED, VERSION, read_keys
+from hzlib.systems.formats.sweeps import Named, coupling_values, swept
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, plain, quoted, within
 from hzlib.systems.terms import read_terms, term_rows
+from hzlib.systems.unit_cell import UnitCell
+from hzlib.systems.units import DEFAULT_G
 
-VERSION = 1
-
-_TERMS = ("exchange", "J", "field", "single_ion", "terms")
-_OPERATOR = ("n_sites", "spin", *_TERMS, "nodes", "positions", "convention")
-_HISTORY = ("parameters", "sweep", "ensemble", "provenance", "warnings", "format_version")
-_SYNONYMS = {"n_spins": "n_sites", "h": "field", "h_field": "field", "e_ed": "reference"}
-_SYNONYMS |= {"spins": "spin", "S": "spin"}
-_NAMES = {name: name for name in (*_OPERATOR, *DESCRIPTION, *_HISTORY, "spec")} | _SYNONYMS
-KEYS = {plain(spelling): name for spelling, name in _NAMES.items()}
-"""The proper name of each key, by its plain spelling."""
-
-# Words that look like a misspelt key, or hold numbers, but only describe the system.
-_DESCRIPTIVE = re.compile(
-    r"mu|.*fwl2|family|subcategory|.*class|notes?|seed|id|index|version|year|persystem"
-)
-# Keys that would change H if they were read, and so must not pass for metadata.
-_MEANT = {
-    "exchange": r"bonds|edges|links|couplings?|interactions?|[jd][xyz]{1,2}|j[12]|jij|dmi?",
-    "field": r"[hb][xyz]|b|.+field",
-    "offset": r"const(ant)?|.+offset|shift",
-}
+_TERMS = ("exchange", "J", "field", "single_ion", "terms", "B", "cell")
 
 
 def is_native(document: Mapping[Any, Any]) -> bool:
     names = {KEYS.get(plain(key)) for key in document}
-    return bool(names & {"n_sites", "exchange", "J", "field", "spec"})
+    return bool(names & {"n_sites", "exchange", "J", "field", "spec", "cell"})
+
+
+def read_native(document: Mapping[Any, Any], options: ReadOptions) -> Iterator[Hamiltonian]:
+    """One system, or a sweep if `size` or `coupling` lists several values."""
+    keys = read_keys(document, options)
+    own = {}
+    if isinstance(keys.get("coupling"), Mapping):
+        stated = overridden(ReadOptions(), {"coupling": keys.pop("coupling")})
+        own["coupling"] = coupling_values(stated) | coupling_values(options)
+    if "cell" in keys and "size" in keys and not keys.keys() & {"cluster"}:
+        size = keys.pop("size")
+        own |= {} if options.size or options.cluster else {"size": size}
+    axes = unit_cells.count_axes(keys.get("cell"))
+    return swept(lambda point: [_system(dict(keys), point)], overridden(options, own), axes)
 
 
 def from_native(document: Mapping[Any, Any], options: ReadOptions | None = None) -> Hamiltonian:
     """The system that one mapping describes."""
-    options = options or ReadOptions()
-    keys = values.by_key(document, KEYS)
-    if "spec" in keys:
-        inner = keys.pop("spec")
-        if not isinstance(inner, Mapping):
-            raise BadInput(f"expected a system's keys, not {quoted(inner)}.", "spec")
-        keys = _joined(keys, values.by_key(inner, KEYS))
-    with within("format_version"):
-        if values.integer(keys.get("format_version", VERSION)) > VERSION:
-            raise BadInput(f"this hzlib reads versions up to {VERSION}. Install a newer one.")
-    extra, warnings = _other_keys(keys)
+    (system,) = read_native(document, options or ReadOptions())
+    return system
+
+
+def _system(keys: dict[str, Any], options: ReadOptions) -> Hamiltonian:
+    if "coupling" in keys:
+        raise BadInput(
+            "give names with values, as in {J1: 1.0}; bonds go under 'exchange'.", "coupling"
+        )
     if not keys.keys() & set(_TERMS):
         raise BadInput("there is no 'exchange', 'J', 'field' or 'terms'. Add the parts of H.")
     if "exchange" in keys and "J" in keys:
         raise BadInput("both 'exchange' and the dense 'J' give the bonds. Keep one of the two.")
+    named = Named(options)
+    for name in keys.keys() & {"field", "single_ion", "B", "g", "J"}:
+        keys[name] = named(keys[name])
+    if "cell" in keys:
+        for name in keys.keys() & LISTED:
+            raise BadInput(f"'cell' gives the sites and bonds, so {name!r} has no place beside it.")
+        with within("cell"):
+            cell = unit_cells.read_cell(keys["cell"], options, named)
+    else:
+        cell = _listed(keys, named)
+    place = ("cell, bonds[{}]" if "cell" in keys else "exchange[{}]").format
+    history = _history(keys)
+    earlier = history.pop("conventions", None)
+    notes = [*named.notes(), *(earlier or ())]
+    system = statements.finished(cell, keys, options, place, "native format", notes, **history)
+    if earlier is not None and system.conventions[0].endswith(TEXTBOOK):
+        # What `convert` wrote has had its factors applied, and its own notes say which.
+        object.__setattr__(system, "conventions", system.conventions[1:])
+    return system
 
+
+def _listed(keys: Mapping[str, Any], named: Named) -> UnitCell:
+    """A system that lists all its sites."""
     n_sites = _count_sites(keys)
     if "J" in keys:
         with within("J"):
             pairs, exchange = _dense_bonds(keys["J"], n_sites)
     else:
-        pairs, exchange = _sparse_bonds(keys.get("exchange", []), n_sites, options.duplicates)
-    with within("field"):
-        field = _field(keys.get("field", 0), n_sites)
-    on_bonds, on_fields, note = convention_factors(keys.get("convention"), options.convention)
-
-    arguments = described(keys) | _site_data(keys) | _history(keys)
-    arguments["metadata"] = extra | arguments.get("metadata", {})
-    if "conventions" not in arguments or note == PAULI:
-        arguments["conventions"] = (f"native format: {note}", *arguments.get("conventions", ()))
-    arguments["warnings"] = (*arguments.get("warnings", ()), *warnings)
-    with within("spin"):
-        arguments["spins"] = onsite.spins(keys.get("spin", 0.5), n_sites)
-    with within("single_ion"):
-        arguments["single_ion"] = on_bonds * onsite.single_ion(keys.get("single_ion", 0), n_sites)
+        pairs, exchange = _sparse_bonds(keys.get("exchange", []), n_sites, named)
     with within("terms"):
-        terms = read_terms(keys.get("terms", []), n_sites)
-    arguments["terms"] = tuple(term.scaled(on_fields**term.degree) for term in terms)
-    exchange *= on_bonds
-    return assemble(n_sites, pairs, exchange, on_fields * field, **arguments)
-
-
-def _joined(outer: dict[str, Any], inner: dict[str, Any]) -> dict[str, Any]:
-    """The keys inside and beside `spec`. A description beside it wins."""
-    for name in outer.keys() & inner.keys() & {*_OPERATOR, "offset", "sz"}:
-        if json_ready(outer[name]) != json_ready(inner[name]):
-            raise BadInput("it has one value inside 'spec' and another beside it. Keep one.", name)
-    return inner | outer
-
-
-def _other_keys(keys: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """Unknown keys become metadata, unless they look like a mistake."""
-    extra, warnings = {}, []
-    for key, value in keys.items():
-        if key in _NAMES:
-            continue
-        # HamiltonZero writes the adjacency matrix beside a dense J.
-        harmless = _DESCRIPTIVE.fullmatch(plain(key)) or (key == "coupling" and "J" in keys)
-        meant = None if harmless else _meant_key(plain(key), value)
-        if meant:
-            raise BadInput(
-                f"unknown key {quoted(key)}. Did you mean {meant!r}? "
-                "Keys of your own can go under 'metadata'."
+        rows = values.rows_of(keys.get("terms", []), "[coefficient, name, [sites]] rows")
+        rows = [
+            [named(row[0]), *row[1:]] if values.is_list(row) and len(row) else row for row in rows
+        ]
+        terms = read_terms(rows, n_sites)
+    labels = positions = None
+    if "nodes" in keys:
+        with within("nodes"):
+            labels = checks.site_labels(
+                map(label, values.rows_of(keys["nodes"], "labels")), n_sites
             )
-        if not harmless and not isinstance(value, str | bool | None):
-            warnings.append(f"the key {quoted(key)} is kept as metadata and is no part of H")
-        extra[key] = value
-    return mapping(extra), warnings
-
-
-def _meant_key(word: str, value: Any) -> str | None:
-    for spelling in _NAMES:
-        known = plain(spelling)
-        if len(known) > 2 and _is_near(word, known, 1 if len(known) < 7 else 2):
-            return spelling
-    if isinstance(value, str):
-        return None
-    return next((name for name, words in _MEANT.items() if re.fullmatch(words, word)), None)
-
-
-def _is_near(word: str, known: str, edits: int) -> bool:
-    """Whether at most `edits` changed, added, lost or swapped letters turn one into the other."""
-    if word == known or abs(len(word) - len(known)) > edits:
-        return word == known
-    if word[:1] == known[:1]:
-        return _is_near(word[1:], known[1:], edits)
-    tries = (word[1:], known), (word, known[1:]), (word[1:], known[1:])
-    swapped = word[1:2] + word[:1] + word[2:], known
-    return edits > 0 and any(_is_near(*pair, edits - 1) for pair in (*tries, swapped))
+    if "positions" in keys:
+        with within("positions"):
+            positions = values.array(keys["positions"])
+        positions = positions[:, None] if positions.ndim == 1 else positions
+    return UnitCell(
+        n_sites, pairs, pairs[:, :0], exchange, terms, positions=positions, labels=labels
+    )
 
 
 def _count_sites(keys: Mapping[str, Any]) -> int:
@@ -157,7 +118,7 @@ def _count_sites(keys: Mapping[str, Any]) -> int:
     return n_sites
 
 
-def _sparse_bonds(listing: Any, n_sites: int, duplicates: str | None) -> tuple[Pairs, Exchange]:
+def _sparse_bonds(listing: Any, n_sites: int, named: Named) -> tuple[Pairs, Couplings]:
     place = "exchange[{}]".format
     with within("exchange"):
         rows = values.rows_of(listing, "[i, j, J] rows")
@@ -170,11 +131,10 @@ def _sparse_bonds(listing: Any, n_sites: int, duplicates: str | None) -> tuple[P
                 place(index),
             )
     pairs = np.stack([values.integers([row[side] for row in rows], place) for side in (0, 1)], 1)
-    exchange = values.couplings([row[2] for row in rows], place)
-    return sorted_bonds(n_sites, pairs, exchange, place, duplicates=duplicates)
+    return pairs, values.couplings(named([row[2] for row in rows]), place)
 
 
-def _dense_bonds(listing: Any, n_sites: int) -> tuple[Pairs, Exchange]:
+def _dense_bonds(listing: Any, n_sites: int) -> tuple[Pairs, Couplings]:
     dense = values.array(listing)
     if dense.shape[:2] != (n_sites, n_sites) or dense.shape[2:] not in ((), (3,), (3, 3)):
         raise BadInput(
@@ -198,40 +158,10 @@ def _dense_bonds(listing: Any, n_sites: int) -> tuple[Pairs, Exchange]:
             "then counts once. Fill in both halves, or list the bonds under 'exchange'.",
             place(int(np.argmax(uneven))),
         )
-    return sorted_bonds(n_sites, pairs, upper + (lower - upper) / 2, place)
-
-
-def _field(value: Any, n_sites: int) -> Float[np.ndarray, "sites 3"]:
-    given, field = values.array(value), np.zeros((n_sites, 3))
-    if given.shape == (3,) and n_sites == 3 and given.any():
-        x, y, z = given.tolist()
-        raise BadInput(
-            "three numbers on three sites are ambiguous: one vector for all sites, or a z field "
-            f"for each? Write [[{x}, {y}, {z}]] for the first, and "
-            f"[[0, 0, {x}], [0, 0, {y}], [0, 0, {z}]] for the second."
-        )
-    if given.shape in ((3,), (1, 3), (n_sites, 3)):
-        field[:] = given
-    elif given.shape in ((), (n_sites,)):
-        field[:, 2] = given
-    elif given.shape != (0,):
-        raise BadInput(
-            f"the shape is {given.shape}. Give a number (along z), one vector, "
-            f"{n_sites} numbers (along z) or {n_sites} vectors."
-        )
-    return field
-
-
-def _site_data(keys: Mapping[str, Any]) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    if "nodes" in keys:
-        with within("nodes"):
-            data["nodes"] = tuple(map(label, values.rows_of(keys["nodes"], "labels")))
-    if "positions" in keys:
-        with within("positions"):
-            positions = values.array(keys["positions"])
-        data["positions"] = positions[:, None] if positions.ndim == 1 else positions
-    return data
+    if (own := pairs[:, 0] == pairs[:, 1]).any():
+        problem = "a site is coupled to itself. Set this to 0; SᵀAS on one site is `single_ion`."
+        raise BadInput(problem, place(int(own.argmax())))
+    return pairs, upper + (lower - upper) / 2
 
 
 def _history(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -244,6 +174,10 @@ def _history(keys: Mapping[str, Any]) -> dict[str, Any]:
         if key in keys:
             with within(key):
                 data[name] = tuple(map(values.text, values.rows_of(keys[key], "sentences")))
+    for key, name in ("lattice_vectors", "cell"), ("torus", "torus"), ("recipe", "recipe"):
+        if key in keys:
+            with within(key):
+                data[name] = (mapping if key == "recipe" else values.array)(keys[key])
     with within("parameters"):
         data["parameters"] = mapping(keys.get("parameters", {}))
         if any(isinstance(value, list | dict | None) for value in data["parameters"].values()):
@@ -266,6 +200,11 @@ def to_native(system: Hamiltonian) -> dict[str, Any]:
     if (system.spins != 0.5).any():
         uniform = (system.spins == system.spins[0]).all()
         document["spin"] = (system.spins[0] if uniform else system.spins).tolist()
+    if (system.g != system.g[0]).any():
+        document["g"] = system.g.tolist()
+    elif (system.g[0] != DEFAULT_G * np.eye(3)).any():
+        is_number = (system.g[0] == system.g[0, 0, 0] * np.eye(3)).all()
+        document["g"] = (system.g[0, 0, 0] if is_number else system.g[0]).tolist()
     anisotropic = np.flatnonzero(system.single_ion.any(axis=(1, 2))).tolist()
     optional = {
         "single_ion": [[site, system.single_ion[site]] for site in anisotropic] or None,
@@ -276,6 +215,9 @@ def to_native(system: Hamiltonian) -> dict[str, Any]:
         "reference": system.reference and dataclasses.asdict(system.reference),
         "nodes": system.nodes,
         "positions": system.positions,
+        "lattice_vectors": system.cell,
+        "torus": system.torus,
+        "recipe": system.recipe,
         "units": system.units or None,
         "category": system.category or None,
         "metadata": system.metadata or None,

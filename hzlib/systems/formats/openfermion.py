@@ -4,7 +4,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from hzlib.systems.formats import rows, values
+from hzlib.config.systems import ReadOptions
+from hzlib.systems.formats import rows, unknown, values
+from hzlib.systems.formats.directives import OFFSET, Stated, directives_in
 from hzlib.systems.formats.paulis import Pauli, from_terms
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput, quoted
@@ -28,7 +30,10 @@ def first_term(head: Sequence[rows.Line]) -> rows.Line | None:
     return None
 
 
-def read_openfermion(text: str, first: rows.Line, n_sites: int | None = None) -> Hamiltonian:
+def read_openfermion(
+    text: str, first: rows.Line, options: ReadOptions, n_sites: int | None = None
+) -> Hamiltonian:
+    unknown.refuse_model_options(options, "Pauli strings")
     above = text.split("\n", first.number - 1)
     for number, line in enumerate(above[:-1], 1):
         if re.match(r"[^#]*\]\s*\+\s*$", line):
@@ -45,7 +50,8 @@ def read_openfermion(text: str, first: rows.Line, n_sites: int | None = None) ->
             return line_at(len(body) - len(body[end:].lstrip("+ \t\n")))
         return f"{line_at(match.start(2))}, term [{quoted(match[2])[1:-1]}]"
 
-    return from_terms(_terms(body), n_sites, place, _NOTE)
+    stated = Stated(directives_in(text, first.number), OFFSET, options)
+    return stated.with_offset(from_terms(_terms(body), n_sites, place, _NOTE))
 
 
 def _matches(body: str) -> Iterator[re.Match[str]]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from hzlib.systems import limits
 from hzlib.systems.bonds import Place, check_finite
-from hzlib.systems.formats.description import PAULI, assemble
+from hzlib.systems.conventions import PAULI
+from hzlib.systems.formats.description import assemble
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import BadInput
 from hzlib.systems.terms import Term

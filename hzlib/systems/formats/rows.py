@@ -71,6 +71,10 @@ def head(text: str) -> list[Line]:
     return found
 
 
+def filled_lines(text: str) -> Iterator[Line]:
+    return (Line(number, line) for number, line in enumerate(_lines(text), 1) if line.strip())
+
+
 def split(line: str, delimiter: str) -> list[str]:
     """The cells of one line, without padding."""
     if delimiter == " ":

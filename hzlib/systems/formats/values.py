@@ -39,7 +39,11 @@ def number(value: Any) -> float:
     if result is None:
         if _has_imaginary_part(value):
             raise BadInput(f"{quoted(value)} is complex, so H is not Hermitian. Make it real.")
-        raise BadInput(f"{quoted(value)} is not a number. Write one such as 0.5 or -1e-3.")
+        is_name = isinstance(value, str) and re.fullmatch(r"-?[JK][\w']{0,8}", value)
+        hint = (
+            f" If it names a coupling, pass --coupling {value.strip('-')}=VALUE." if is_name else ""
+        )
+        raise BadInput(f"{quoted(value)} is not a number. Write one such as 0.5 or -1e-3.{hint}")
     if not abs(result) <= limits.MAGNITUDE:
         raise BadInput(
             f"{result} is not a finite number of at most {limits.MAGNITUDE:g}. Replace it."

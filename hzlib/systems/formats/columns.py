@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ NO_SITE = np.iinfo(np.int64).min
 
 _EMPTY = {"", "-", "\u2013", "\u2014"}
 _NO_LABEL = re.compile(r"nan|null|none|#?n/a|#[a-z/0]+[!?]", re.IGNORECASE)
+# Fortran has no room for the E of a three-digit exponent.
+_NO_EXPONENT_LETTER = re.compile(r"(\.[0-9]+)([-+][0-9]{3})$")
 _FIRST_NAME = 2**62  # whole numbers are their own codes, and the codes of names start here
 _MARKS = {"point": ".", "comma": ","}
 _GROUPED = {
@@ -35,7 +37,11 @@ _DECIMAL = {
 class Numbers:
     """Reads the numbers of one file, whose other cells say whether 1,234 is near 1 or 1000."""
 
-    def __init__(self, decimal: str | None, delimiter: str) -> None:
+    def __init__(
+        self, decimal: str | None, delimiter: str, named: Callable[[str], Any] = str
+    ) -> None:
+        """`named` gives the number of a coupling's name."""
+        self._named = named
         self._mark = _MARKS.get(decimal or "")
         self._delimiter = delimiter
         self._decimal_marks: set[str] = set()
@@ -69,8 +75,8 @@ class Numbers:
         mark = self._mark or max(".,", key=cell.rfind)
         digits = re.sub(rf"[^\d{mark}]", "", cell[1:]) if _GROUPED[mark].fullmatch(cell) else None
         spelt = (cell if digits is None else cell[0] + digits).replace(",", ".")
-        number = values.as_number(spelt)
-        return values.number(cell if number is None else number)
+        number = values.as_number(_NO_EXPONENT_LETTER.sub(r"\1e\2", spelt))
+        return values.number(self._named(cell) if number is None else number)
 
     def check(self) -> None:
         """After the last cell: refuse a number that the rest of the file leaves ambiguous."""
