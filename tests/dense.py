@@ -1,7 +1,7 @@
 """Dense vectors and matrices, written without the library's kernels: the tests' oracle."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from math import prod
 from operator import matmul
 from pathlib import Path
@@ -33,6 +33,11 @@ def spin_matrices(spin):
 
 def spin_operators(spins):
     """[site][axis], as sparse matrices on the whole space; site 0 is the slowest index."""
+    return _spin_operators(tuple(spins))
+
+
+@lru_cache(maxsize=4)
+def _spin_operators(spins):
     sizes = [round(2 * spin) + 1 for spin in spins]
 
     def embedded(site, matrix):

@@ -53,7 +53,7 @@ def convention_of(stated: object) -> Convention:
 
 
 def zeeman(
-    tesla: Float[np.ndarray, "sites 3"], g: float | Float[np.ndarray, "sites 3 3"], units: str
+    tesla: Float[np.ndarray, "sites 3"], g: Float[np.ndarray, "sites 3 3"], units: str
 ) -> tuple[Float[np.ndarray, "sites 3"], str]:
     """h with h·S = μ_B B·g·S, and a note of the factors."""
     magneton = physical.bohr_magneton(units)
@@ -62,8 +62,7 @@ def zeeman(
             "a field in tesla needs energies with a unit. Give `units` (in a table, a header such "
             "as `J (meV)`) as meV, eV, K, cm-1, GHz or MHz."
         )
-    tensors = g * np.eye(3)[None] if np.isscalar(g) else np.asarray(g)
-    is_number = (tensors == tensors[0, 0, 0] * np.eye(3)).all()
-    shown = f"g = {tensors[0, 0, 0]:.10g}" if is_number else "the given g"
+    is_number = (g == g[0, 0, 0] * np.eye(3)).all()
+    shown = f"g = {g[0, 0, 0]:.10g}" if is_number else "the given g"
     note = f"B in tesla adds μ_B B·g·S, with μ_B = {magneton:.10g} {units}/T and {shown}"
-    return magneton * (tesla[:, None] @ tensors)[:, 0], note
+    return magneton * (tesla[:, None] @ g)[:, 0], note

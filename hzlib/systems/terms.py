@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -117,7 +117,7 @@ def _axes(name: str) -> list[tuple[complex, tuple[int, ...]]]:
     return multiplied_out([_LETTERS[letter] for letter in name])
 
 
-def multiplied_out(vectors: Sequence[Any]) -> list[tuple[complex, tuple[int, ...]]]:
+def multiplied_out(vectors: Iterable[Any]) -> list[tuple[complex, tuple[int, ...]]]:
     """Π_k (Σ_a vectors[k][a] e_a) as (weight, indices), without the zeros."""
     choices = [[(a, weight) for a, weight in enumerate(vector) if weight] for vector in vectors]
     limits.check(math.prod(map(len, choices)), limits.PRODUCTS, "products in one term")

@@ -90,7 +90,8 @@ def read_fcidump(text: str, head: Sequence[rows.Line], options: ReadOptions) -> 
 
 def _split(text: str, start: int) -> tuple[str, rows.Line | None]:
     """The namelist that begins on the line `start`, and the first row below it."""
-    namelist, is_closed = [], False
+    namelist: list[str] = []
+    is_closed = False
     for line in rows.filled_lines(text):
         if line.number >= start and not line.is_comment:
             if is_closed:

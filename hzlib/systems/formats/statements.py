@@ -30,6 +30,7 @@ def finished(
     place: Place,
     source: str,
     notes: Sequence[str] = (),
+    /,
     **rest: Any,
 ) -> Hamiltonian:
     """The system with `keys` applied, and tiled if the cell has axes.
@@ -55,7 +56,8 @@ def finished(
         parts |= on_sites | {"terms": terms, "positions": cell.positions}
         parts["nodes"] = None if cell.labels is None else site_labels(cell.labels)
     warnings = (*arguments.pop("warnings", ()), *parts.pop("warnings", ()))
-    return assemble(**{"conventions": tuple(notes), "warnings": warnings} | parts | arguments)
+    parts |= {"conventions": tuple(notes), "warnings": warnings}
+    return assemble(**parts | arguments)
 
 
 def _extent(cell: UnitCell, keys: Mapping[str, Any], options: ReadOptions) -> dict[str, Any]:

@@ -82,7 +82,10 @@ def read_stdface(text: str, options: ReadOptions) -> Hamiltonian:
             raise BadInput("a ladder needs W, the number of its legs. Add it.")
         limits.check(legs, 1000, "legs")
     lattice = ladder(legs) if name == "ladder" else LATTICES[name]
-    keys = {"cluster": _cluster(settings, len(lattice.vectors)), "convention": "textbook"}
+    keys: dict[str, Any] = {
+        "cluster": _cluster(settings, len(lattice.vectors)),
+        "convention": "textbook",
+    }
     keys["field"] = [[-settings.take(key, default=0.0) for key in ("gamma", "gamma_y", "h")]]
     keys["single_ion"] = settings.take("d", default=0.0)
     if (doubled := settings.take("2s", values.integer)) is not None:

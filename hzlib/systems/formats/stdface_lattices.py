@@ -24,10 +24,10 @@ def ladder(legs: int) -> StdLattice:
     along = [(name, k, k, (step,)) for name, step in (("j1", 1), ("j1'", 2)) for k in range(legs)]
     steps = ("j0", 0), ("j2", 1), ("j2'", -1)
     across = [(name, k, k + 1, (step,)) for name, step in steps for k in range(legs - 1)]
-    return StdLattice([[1, 0]], [[0, k] for k in range(legs)], along + across)
+    return StdLattice([[1, 0]], [[0, k] for k in range(legs)], [*along, *across])
 
 
-_HEXAGONAL = [[1, 0], [0.5, math.sqrt(0.75)]]
+_HEXAGONAL = [[1.0, 0], [0.5, math.sqrt(0.75)]]
 
 # fmt: off
 LATTICES = {

@@ -74,11 +74,11 @@ def swept(
     sizes = [f"{word:g}" if isinstance(word, float) else word for word in extent.words(expanded)]
     if expanded is options.size and axes != 1 and not re.search("[xX×]", options.size or ""):
         sizes = [options.size]
-    varied = [name for name, own in {"size": sizes, **couplings}.items() if len(own) > 1]
+    choices: list[list[Any]] = [sizes, *couplings.values()]
+    varied = [name for name, own in zip(["size", *couplings], choices, strict=True) if len(own) > 1]
     if not varied:
         yield from read(options)
         return
-    choices = sizes, *couplings.values()
     limits.check(math.prod(map(len, choices)), limits.SWEEP_POINTS, "points in a sweep")
     for size, *numbers in itertools.product(*choices):
         point = dict(zip(couplings, numbers, strict=True))

@@ -30,6 +30,7 @@ _PART = re.compile(r"\s*(?:\[\w+!\])?\s*([^\W\d][\w/ ]*?)\s*:(.*)")
 _ASIDE = re.compile(
     r"jprime|d2?j/dx2?|dmi2.*|.*_njt|orbital contributions|isotropic j|dmi [xyz]|jani [xyz]{2}"
 )
+_FORMS = {"j_iso": np.zeros(1), "dmi": CROSS, "j_ani": np.eye(9)}
 _NUMBER = re.compile(r"[-+\u2212]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?|[^][(),\s]+")
 
 
@@ -191,8 +192,8 @@ class _Bonds:
             self._lines.append(line)
         elif _ASIDE.fullmatch(name.lower()) or unknown.is_ignored(name, self._options):
             self.aside.add(name)
-        elif name.lower() in (forms := {"j_iso": [0], "dmi": CROSS, "j_ani": np.eye(9)}):
-            numbers, form = _numbers(" ".join(body)), forms[name.lower()]
+        elif name.lower() in _FORMS:
+            numbers, form = _numbers(" ".join(body)), _FORMS[name.lower()]
             if len(numbers) != len(form):
                 raise BadInput(
                     f"{name} has {len(numbers)} numbers, not {len(form)}. Is it cut short?"
