@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hzlib.api.building import hamiltonian, hamiltonians
+    from hzlib.api.experiments import Curves, dynamics, magnetisation, thermal
     from hzlib.api.loading import load, load_all
     from hzlib.api.solving import exact, prepare, prepare_all, solve, sweep
     from hzlib.api.state import State
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
     from hzlib.systems.hamiltonian import Hamiltonian
 
 __all__ = [
+    "Curves",
     "Hamiltonian",
     "HzlibError",
     "State",
     "Walkers",
     "burn_in",
+    "dynamics",
     "exact",
     "hamiltonian",
     "hamiltonians",
@@ -28,16 +31,19 @@ __all__ = [
     "load_all",
     "local_energy",
     "local_spin",
+    "magnetisation",
     "prepare",
     "prepare_all",
     "solve",
     "step",
     "sweep",
+    "thermal",
 ]
 _HOMES = {
     "errors": ("HzlibError",),
     "systems.hamiltonian": ("Hamiltonian",),
     "api.building": ("hamiltonian", "hamiltonians"),
+    "api.experiments": ("Curves", "dynamics", "magnetisation", "thermal"),
     "api.solving": ("exact", "prepare", "prepare_all", "solve", "sweep"),
     "api.state": ("State",),
     "api.loading": ("load", "load_all"),

@@ -11,6 +11,7 @@ from hzlib.cli.clean import clean
 from hzlib.cli.common import warn
 from hzlib.cli.convert import convert
 from hzlib.cli.exact import exact
+from hzlib.cli.experiments import dynamics, magnetisation, thermal
 from hzlib.cli.init import init
 from hzlib.cli.inspect import inspect
 from hzlib.cli.solve import solve
@@ -23,8 +24,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in inspect, exact, solve, convert, init, clean:
+for command in inspect, exact, solve, magnetisation, thermal, dynamics, convert, init, clean:
     app.command()(command)
+app.command("magnetization", hidden=True)(magnetisation)
 
 
 def _print_version(asked: bool) -> None:

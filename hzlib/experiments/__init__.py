@@ -1,0 +1,1 @@
+"""What experiments measure. Each chooses its method: a Hamiltonian in, a Result out. Internal."""
