@@ -11,6 +11,8 @@ campaign = Launch(workflow, config, workflow.current_basedir)
 plan = campaign.plan
 OUT = plan.files.outdir
 HZLIB = campaign.command
+FAMILY_BATCHES = expand("family-{tag}", tag=list(plan.families))
+FAMILY_MODELS = expand(OUT / "train/families/{tag}/model.eqx", tag=list(plan.families))
 
 
 wildcard_constraints:
@@ -36,8 +38,8 @@ campaign.name_stages(
     load_systems=rules.load_systems.output,
     pool_shard=expand(rules.pool_shard.output, shard=plan.parts("pool_shard")),
     pool=rules.pool.output if plan.trains else [],
-    burn_in=expand(rules.burn_in.output, batch=plan.parts("burn_in")),
-    train=[OUT / "train/model.eqx"],
+    burn_in=expand(rules.burn_in.output, batch=[*plan.parts("burn_in"), *FAMILY_BATCHES]),
+    train=[OUT / "train/model.eqx", *FAMILY_MODELS],
     finetune=expand(rules.finetune.output, batch=plan.parts("finetune")),
     evaluate=expand(rules.evaluate.output, batch=plan.parts("evaluate")),
 )

@@ -16,6 +16,7 @@ NAMES = (
     "model",
     "refinement",
     "symmetry",
+    "family",
 )
 
 

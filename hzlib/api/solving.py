@@ -11,12 +11,13 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import ExactSettings, FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.levels.exact import diagonalisation
-from hzlib.model.weights import Weights, read_weights
 from hzlib.network.state import Tree
 from hzlib.solver.evaluate import check_sites
+from hzlib.solver.family import Model, check_points, is_family
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow
 from hzlib.solver.zero_shot import zero_shot
+from hzlib.store.families import read_model
 
 _DEFAULT = FinetuneSettings()
 
@@ -130,9 +131,12 @@ def prepare_all(
     """`prepare` for anything that `hamiltonians` takes. In batches, it is several times faster."""
     settings = settings_of(FinetuneSettings, max_bond=max_bond, max_sweeps=0)
     systems = hamiltonians(systems)
-    states = zero_shot(systems, settings, _weights(model))
+    if is_family(weights := _weights(model)):
+        check_points(systems, settings, weights)
+        return [State(one, finetune(one, settings, model=weights)) for one in systems]
+    states = zero_shot(systems, settings, weights)
     return [State(system, state) for system, state in zip(systems, states, strict=True)]
 
 
-def _weights(model: PathLike | None) -> Weights | None:
-    return None if model is None else read_weights(path_of("model", model))
+def _weights(model: PathLike | None) -> "Model | None":
+    return None if model is None else read_model(path_of("model", model))

@@ -10,7 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from hzlib import devices
-from hzlib.campaign.files import Files, job_name
+from hzlib.campaign.files import Files, family_in, job_module, job_name
 from hzlib.campaign.jobs import Job
 from hzlib.campaign.plan import Plan, load_plan
 from hzlib.campaign.resources import GPU_RULES
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("outdir", type=Path)
     parser.add_argument("rule")
     parser.add_argument("paths", nargs="*", metavar="NAME=PATH", help="inputs and outputs")
-    parser.add_argument("--part", default="", help="the shard or batch")
+    parser.add_argument("--part", default="", help="the shard, batch or family")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--log", type=Path)
     parser.add_argument("--task", action="store_true", help="be one node of a training job")
@@ -38,7 +38,9 @@ def main() -> None:
     signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         # Snakemake deletes a rule's log before each attempt, and a training may take many.
-        start_logging(arguments.log, files.history if arguments.rule == "train" else None)
+        tag = family_in(arguments.part)
+        history = files.family_model(tag).with_name(files.history.name) if tag else files.history
+        start_logging(arguments.log, history if arguments.rule == "train" else None)
         # A job can outlive the Snakemake that started it, and meet its own successor.
         with contextlib.nullcontext() if arguments.task else exclusive(files.job(name)):
             _run(arguments, name)
@@ -63,7 +65,7 @@ def _run(arguments: argparse.Namespace, name: str) -> None:
     devices.configure(cores=cores, gpu=arguments.rule in GPU_RULES and _may_use_a_gpu(plan, name))
     paths = {key: Path(path) for key, _, path in (pair.partition("=") for pair in arguments.paths)}
     job = Job(plan, arguments.part, cores, arguments.log, arguments.task)
-    import_module(f"hzlib.campaign.jobs.{arguments.rule}").run(job, **paths)
+    import_module(job_module(arguments.rule, arguments.part)).run(job, **paths)
 
 
 def _may_use_a_gpu(plan: Plan, job: str) -> bool:

@@ -1,5 +1,6 @@
 """What a campaign keeps beside the outputs that its rules declare."""
 
+import re
 from pathlib import Path
 
 
@@ -31,6 +32,12 @@ class Files:
     def training_state(self, trajectory: str) -> Path:
         return self.outdir / "train" / "state" / trajectory
 
+    def family_model(self, tag: str) -> Path:
+        return self.outdir / "train" / "families" / tag / "model.eqx"
+
+    def family_runs(self, tag: str) -> Path:
+        return self.training_state(f"family-{tag}")
+
     def training_code(self, trajectory: str) -> Path:
         return self.training_state(trajectory).with_suffix(".json")
 
@@ -40,5 +47,15 @@ class Files:
 
 
 def job_name(rule: str, part: str) -> str:
-    """A rule's jobs are told apart by `part`: a shard or a batch."""
-    return f"{rule}-{part}" if part else rule
+    """A rule's jobs are told apart by `part`: a shard, a batch or a family."""
+    return f"{rule}-{part.strip('/').replace('/', '-')}" if part else rule
+
+
+def family_in(part: str) -> str:
+    """The tag in burn_in's `family-<tag>` or in train's `families/<tag>/`; else nothing."""
+    found = re.fullmatch(r"family-(.+)|families/(.+)/", part)
+    return found[1] or found[2] if found else ""
+
+
+def job_module(rule: str, part: str) -> str:
+    return f"hzlib.campaign.jobs.{rule}{'_family' if family_in(part) else ''}"

@@ -15,6 +15,7 @@ from snakemake.logging import logger
 
 from hzlib import devices
 from hzlib.campaign import resources, shim, slurm, upkeep
+from hzlib.campaign.files import family_in, job_module
 from hzlib.campaign.plan import TRAINING_RULES, load_plan, make_plan
 from hzlib.config.reading import asks_for_training, read_campaign
 from hzlib.errors import HzlibError
@@ -68,7 +69,17 @@ class Launch:
 
     def code(self, rule: str) -> Callable[[Any], str]:
         """A digest of the code that the rule runs, or that its training run began with."""
-        return lambda wildcards: self._kept_code.get(rule) or _present_code(rule)
+
+        def of(wildcards: Any) -> str:
+            if family_in(part := "".join(wildcards or ())):
+                return code_digest(job_module(rule, part))
+            return self._kept_code.get(rule) or _present_code(rule)
+
+        return of
+
+    def either(self, general: Any, family: Callable[[str], Any]) -> Callable[[Any], Any]:
+        """An input or parameter of burn_in or train: the general model's, or that for a tag."""
+        return lambda wildcards: family(tag) if (tag := family_in("".join(wildcards))) else general
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         """On one machine, the jobs of a rule share its cores. Slurm's jobs have their own."""
@@ -76,7 +87,8 @@ class Launch:
         def count(wildcards: Any) -> int:
             if shim.mode(self._workflow).in_a_job:
                 return resources.job_size(self.plan.campaign.cluster, rule).cpus
-            return max(1, self._workflow.cores // max(len(self.plan.parts(rule)), 1))
+            jobs = 1 if family_in("".join(wildcards)) else len(self.plan.parts(rule))
+            return max(1, self._workflow.cores // max(jobs, 1))
 
         return count
 
@@ -144,7 +156,8 @@ class Launch:
         shim.forget_records(self._workflow)
         upkeep.forget_stamps(self._files, jobs)
         code = {rule: self.code(rule)(None) for rule in TRAINING_RULES}
-        plan.model_copy(update={"code": code, "nodes": cluster.nodes if mode.submits else 1}).save()
+        nodes = cluster.nodes if mode.submits else 1
+        plan.model_copy(update={"code": code, "nodes": nodes, "on_slurm": mode.submits}).save()
 
     def _check_installation(self) -> None:
         if problem := devices.installation_problem():

@@ -8,6 +8,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from hzlib.campaign.families import Family, identity, planned, without_flags
 from hzlib.campaign.files import Files
 from hzlib.config.base import Section
 from hzlib.config.campaign import Campaign
@@ -18,6 +19,7 @@ from hzlib.store.digests import digest, file_digest, plain
 from hzlib.store.manifest import Generator, shard_sizes
 from hzlib.store.records import read_record, write_record
 from hzlib.systems.entries import matching_files, split_file_entry
+from hzlib.systems.hamiltonian import Hamiltonian
 
 VERSION = 1
 # Format 1 keyed its training runs on these weights by their name.
@@ -34,6 +36,8 @@ class Plan(Section):
     trajectory: str  # a digest of all that shapes the training but its length
     code: dict[str, str] = {}  # for each rule of the training, a digest of its code
     nodes: int = 1  # that train together; 1 unless the jobs go to Slurm
+    on_slurm: bool = False
+    families: dict[str, Family] = {}  # by tag
 
     @property
     def files(self) -> Files:
@@ -60,6 +64,10 @@ class Plan(Section):
             needed = campaign.train.estimator == "vmc" and not campaign.train.reuse_mcmc
             count = needed * min(count, len(self.shards) + bool(campaign.pool.include))
         return [str(batch) for batch in range(count)]
+
+    def family_of(self, system: Hamiltonian) -> str | None:
+        own = identity(system) if self.families else None
+        return next((tag for tag, one in self.families.items() if own in one.points), None)
 
     def settings(self, *keys: str) -> dict[str, Any]:
         """These keys of the config, such as `train.steps`. A section lists only what is changed."""
@@ -97,7 +105,8 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool =
         if path.is_file():
             raise HzlibError(f"`outdir`: {path} is a file. Name a folder, new or existing.")
     pool, train = campaign.pool, campaign.train
-    systems, sources = _located("systems", campaign.systems, folders)
+    entries, marked = without_flags(campaign.systems)
+    systems, sources = _located("systems", entries, folders)
     # Without training, the pool's files need not exist.
     include, included = _located("pool.include", pool.include if train.steps else (), folders)
     init, weights = _starting_weights(train.init, files, folders)
@@ -120,7 +129,7 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool =
         start, train.bond_dimension, campaign.router, campaign.sampler, campaign.burn_in
     )
     course = train.model_dump(
-        exclude={"init", "steps", "checkpoint_every", "devices"}, exclude_defaults=True
+        exclude={"init", "steps", "checkpoint_every", "devices", "family"}, exclude_defaults=True
     )
     trajectory = digest(whole_pool, burn_in, course)
     if not (training or files.training_state(trajectory).exists()):
@@ -140,7 +149,10 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool =
         "train": train.model_copy(update={"init": init, "reuse_mcmc": reuse}),
     }
     campaign = campaign.model_copy(update=located)
-    return Plan(campaign=campaign, generator=generator, keys=keys, trajectory=trajectory)
+    families = planned(campaign, marked)
+    return Plan(
+        campaign=campaign, generator=generator, keys=keys, trajectory=trajectory, families=families
+    )
 
 
 def _located(

@@ -33,11 +33,17 @@ def computes_on_a_gpu(plan: Plan, rule: str, batch: str | None) -> bool:
 
     campaign, path = plan.campaign, plan.files.systems
     uses = placement.refines_on_a_gpu if rule == "finetune" else placement.evaluates_on_a_gpu
+
+    def wanted(system: Any) -> bool:
+        in_family = plan.families if system is None else plan.family_of(system)
+        own = campaign.finetune.model_copy(update={"symmetry": True} if in_family else {})
+        return uses(system, own, campaign.evaluate)
+
     if batch is None or not path.exists():
-        return uses(None, campaign.finetune, campaign.evaluate)
+        return wanted(None)
     systems, lines = _lines(path, path.stat().st_mtime_ns, campaign.finetune.along)
     rows = (row for line in lines[int(batch) :: campaign.batches] for row in line)
-    return any(uses(systems[row], campaign.finetune, campaign.evaluate) for row in rows)
+    return any(wanted(systems[row]) for row in rows)
 
 
 @lru_cache(1)

@@ -71,8 +71,8 @@ def set_aside(plan: Plan, rules: Set[str]) -> Iterator[str]:
     if "burn_in" in rules:
         shutil.rmtree(files.burnt_in, ignore_errors=True)
     for rule in sorted(rules):
-        run = files.training_state(plan.trajectory)
-        kept = {"train": [run], "finetune": [files.states, files.stages]}
+        runs = [files.training_state(plan.trajectory), *map(files.family_runs, plan.families)]
+        kept = {"train": runs, "finetune": [files.states, files.stages]}
         for folder in filter(Path.exists, kept.get(rule, [files.results_of(rule)])):
             aside = files.outdir / rule / "replaced" / f"{folder.name}-{now}"
             with exclusive(files.job(rule), wait=False):

@@ -60,7 +60,7 @@ def solve(
         str | None, _option("NAME", "Follow the state along this swept parameter; add fidelities.")
     ] = None,
     model: Annotated[
-        Path | None, _option("CHECKPOINT", "A model to use in place of the shipped one.")
+        Path | None, _option("CHECKPOINT", "A family's model, or one in place of the shipped one.")
     ] = None,
     zero_shot: Annotated[
         bool, typer.Option("--zero-shot", help="The model's tree with no refinement.")
@@ -100,13 +100,13 @@ def solve(
     systems = read_inputs(inputs, options, sz)
 
     from hzlib import devices
-    from hzlib.model.weights import read_weights
     from hzlib.progress import start_logging
     from hzlib.solver.solve import Request, solve_all
+    from hzlib.store.families import read_model
 
     devices.configure()
     start_logging(None)
-    request = Request(refinement, evaluation, model=read_weights(model) if model else None)
+    request = Request(refinement, evaluation, model=read_model(model) if model else None)
     folder = None
     if out is not None:
         from hzlib.cli.out import SolveOut

@@ -13,7 +13,13 @@ from hzlib.errors import HzlibError
 from hzlib.systems.names import suggestion
 
 Key = tuple[str, ...]
-LISTS = (("systems",), ("pool", "include"), ("pool", "families"), ("cluster", "cpu_only"))
+LISTS = (
+    ("systems",),
+    ("pool", "include"),
+    ("pool", "families"),
+    ("cluster", "cpu_only"),
+    ("train", "family", "refine"),
+)
 # YAML 1.1 reads 1e3 as text.
 EXPONENT = re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+")
 
@@ -41,11 +47,13 @@ def read_campaign(
 
 
 def asks_for_training(defaults: Path, overrides: Mapping[str, Any]) -> bool:
-    """False if the overrides name systems of their own, and nothing about the training."""
+    """False if the overrides name systems of their own, and nothing of the general model."""
     given: dict[str, Any] = {}
     _override(given, overrides, ())
     shipped = yaml.safe_load(defaults.read_bytes()).get("systems")
     own_systems = given.get("systems", shipped) != shipped
+    if isinstance(given.get("train"), dict):
+        given["train"].pop("family", None)
     return not own_systems or any(given.get(name) for name in ("pool", "burn_in", "train"))
 
 

@@ -40,6 +40,18 @@ class BurnInSettings(Section):
     steps: int = Field(16, ge=0, description="sampler steps before training")
 
 
+class FamilySettings(Section):
+    """The model of each entry of `systems` that has `train: true`."""
+
+    seconds: float = Field(600.0, gt=0, description="each family's budget; chooses the next three")
+    steps: int | None = Field(None, ge=1, description="more steps go on from the checkpoint")
+    samples: int | None = Field(None, ge=2, le=1024, description="at each trained point, in a step")
+    bond_dimension: int | None = Field(None, ge=2, le=128, description="χ of the projected tree")
+    refine: tuple[dict[str, float], ...] = Field(
+        (), description="points that finetune optimises further, each like {J2: 0.5}"
+    )
+
+
 class TrainSettings(Section):
     """The training run."""
 
@@ -52,6 +64,7 @@ class TrainSettings(Section):
     optimizer: OptimizerSettings = OptimizerSettings()
     devices: int | None = Field(None, ge=1, description="all visible ones by default")
     reuse_mcmc: str | None = Field(None, description="the burn-in folder of another campaign")
+    family: FamilySettings = FamilySettings()
 
     @property
     def optimizer_for_start(self) -> OptimizerSettings:

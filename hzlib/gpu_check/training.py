@@ -51,8 +51,8 @@ def trained(trial: Trial, estimator: str) -> tuple[list[dict[str, str]], np.ndar
         if not manifest.exists():
             pool.run(job, manifest)
             if job.plan.parts("burn_in"):
-                burn_in.run(job, manifest, job.plan.files.batch("burn_in", "0"))
-        train.run(job, manifest, model)
+                burn_in.run(job, job.plan.files.batch("burn_in", "0"))
+        train.run(job, model)
     with job.plan.files.metrics.open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     require([row["skipped"] for row in rows] == ["0"] * _STEPS, "steps were skipped or repeated")

@@ -18,7 +18,7 @@ from hzlib.optim.layout import Arrays, describe, path_name
 from hzlib.optim.lbfgs import Lbfgs
 from hzlib.optim.muon import Muon
 from hzlib.optim.rule import Rule, UpdateInputs, all_finite, learning_rate
-from hzlib.optim.sharding import replicated, split
+from hzlib.optim.sharding import placed, replicated, split
 
 Loss = Float[Array, ""] | float
 Objective = Callable[[PyTree], tuple[Loss, PyTree]]
@@ -69,6 +69,11 @@ class Optimizer:
         """Shape, type and placement of each array of the state."""
         outputs = Update(replicated(mesh), self._shardings, replicated(mesh))  # type: ignore[arg-type]
         self._compiled_update = jax.jit(self._update, out_shardings=outputs)
+
+    def prepared(self, parameters: PyTree) -> PyTree:
+        """Parameters from the host, on every device and of the type in which they are kept."""
+        kind = jnp.dtype(self.settings["parameter_type"])
+        return placed(jax.tree.map(lambda one: one.astype(kind), parameters), replicated(self.mesh))
 
     def init(self, parameters: PyTree) -> OptimizerState:
         """The state before the first step. No device ever holds more than its share."""

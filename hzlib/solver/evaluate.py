@@ -135,7 +135,8 @@ def _projected(
     energy, error = summary.row["energy"], summary.row["energy_error"]
     # A reference is for the ground state.
     parts = [] if projection.chosen else [_compared(system, energy, error)]
-    if settings.samples:
+    # Chains at each of a family's many points would cost more than training it.
+    if settings.samples and "family" not in projection.columns:
         local = projected.chain_energies(system, projection, settings.samples, chains)
         parts.append(_sampled(system, local, energy, error))
     if settings.observables or settings.pairs:

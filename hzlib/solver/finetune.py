@@ -11,6 +11,7 @@ from hzlib.errors import HzlibError
 from hzlib.levels.state import Levels
 from hzlib.model.weights import Weights
 from hzlib.network.state import Tree
+from hzlib.solver.family import Model, from_family, is_family
 from hzlib.solver.levels import check_levels, lowest_levels
 from hzlib.solver.projection import projected
 from hzlib.solver.resuming import Checkpoints, earlier_state
@@ -28,7 +29,7 @@ def finetune(
     settings: FinetuneSettings,
     *,
     seed: int = 0,
-    model: Weights | None = None,
+    model: "Model | None" = None,
     checkpoints: Checkpoints | None = None,
     start: Tree | None = None,
 ) -> AnyState:
@@ -36,10 +37,12 @@ def finetune(
 
     The tree of `model`, by default the shipped one, is a contestant, or with `max_sweeps` = 0 the
     result. A run goes on from a state in `checkpoints` if one suits, and else from `start`, on
-    that state's shape.
+    that state's shape. A family's model gives the start, or the result, by itself.
     """
     system = system.in_sector(settings.sz)
     check_levels(system, settings)
+    if is_family(model):
+        return from_family(system, settings, model, seed, checkpoints, finetune)
 
     def plain(seconds: float, begun: RefinedState | None = None) -> RefinedState:
         own = settings.model_copy(update={"symmetry": False, "states": 1, "seconds": seconds})

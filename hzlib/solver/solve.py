@@ -10,10 +10,10 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.model.emit import batches
-from hzlib.model.weights import Weights
 from hzlib.network.state import Tree
 from hzlib.progress import counted, heartbeat, start_logging
 from hzlib.solver.evaluate import check_sites, evaluate
+from hzlib.solver.family import Model, check_points, is_family
 from hzlib.solver.finetune import finetune
 from hzlib.solver.following import check_along, follow, lines, with_columns
 from hzlib.solver.levels import check_levels
@@ -39,14 +39,15 @@ class Request:
     refinement: FinetuneSettings
     evaluation: EvaluateSettings
     seed: int = 0
-    model: Weights | None = None
+    model: "Model | None" = None
     checkpoints: Callable[[Hamiltonian, Hamiltonian], Checkpoints] | None = None
 
     def __call__(self, line: Sequence[Hamiltonian]) -> list[Result]:
         """The results of one system, of a sweep's points that follow each other, or of a batch."""
         results: dict[int, Result] = {}
-        settings = self.refinement
-        emitted = zero_shot(line, settings, self.model) if settings.max_sweeps == 0 else None
+        settings, emitted = self.refinement, None
+        if settings.max_sweeps == 0 and not is_family(self.model):
+            emitted = zero_shot(line, settings, self.model)
 
         def solved(row: int, start: Tree | None) -> Tree | None:
             system, first = line[row], line[next(iter(results), row)]
@@ -81,14 +82,18 @@ def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Resu
     for system in systems:
         check_levels(system.in_sector(request.refinement.sz), request.refinement)
         check_projection(system.in_sector(request.refinement.sz), request.refinement)
-        check_zero_shot(system.in_sector(request.refinement.sz), request.refinement)
+        if is_family(request.model):
+            check_points([system], request.refinement, request.model)
+        else:
+            check_zero_shot(system.in_sector(request.refinement.sz), request.refinement)
         check_sites(system, request.evaluation)
     check_along(systems, request.refinement.along)
     if len(systems) == 1:
         yield from request(systems)
         return
     groups = [sorted(line) for line in lines(systems, request.refinement.along)]
-    if request.refinement.max_sweeps == 0 and request.refinement.along is None:
+    emits = request.refinement.max_sweeps == 0 and not is_family(request.model)
+    if emits and request.refinement.along is None:
         groups = list(batches(systems))
     outcomes = _outcomes([[systems[row] for row in group] for group in groups], request)
     finished: dict[int, Result] = {}

@@ -24,6 +24,7 @@ def write_projection(group: Any, projection: Projection) -> None:
     record = projection.sector[3:], *shape, projection.chosen, estimate
     group["record"] = json.dumps(record)
     group.attrs["raced_all"] = projection.raced_all
+    group.attrs["columns"] = json.dumps(projection.columns)
 
 
 def read_projection(group: Any) -> Projection:
@@ -36,6 +37,7 @@ def read_projection(group: Any) -> Projection:
         tensors=tuple(group[f"tensors/{vertex}"][()] for vertex in range(len(group["tensors"]))),
         chosen=chosen,
         raced_all=bool(group.attrs.get("raced_all", False)),
+        columns=json.loads(group.attrs.get("columns", "{}")),
         estimate=None if estimate is None else Stats(*estimate),
         **{name: group[name][()] for name in _ARRAYS},
     )

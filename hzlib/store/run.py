@@ -7,14 +7,11 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hzlib.errors import HzlibError
-from hzlib.model.network import Network
-from hzlib.optim.optimizer import Optimizer
-from hzlib.optim.sharding import placed, replicated
 from hzlib.store.checkpoint import Checkpoint, Checkpoints
 from hzlib.store.checksums import Checksums, write_arrays
 from hzlib.store.lock import exclusive
@@ -22,23 +19,40 @@ from hzlib.store.metrics import MetricsLog, write_outcome
 from hzlib.store.models import load_model, save_model
 from hzlib.store.parking import Parking
 from hzlib.train.draws import Draw
-from hzlib.train.loop import Report, as_type
+from hzlib.train.loop import Report
 from hzlib.train.processes import ProcessGroup
 from hzlib.train.state import TrainState
+from hzlib.train.trainer import Learner
 from hzlib.train.verdict import Verdict
 from hzlib.train.walkers import Parked
 
 log = logging.getLogger(__name__)
 
 
+class ModelFiles(NamedTuple):
+    """How a checkpoint's model is read and written."""
+
+    load: Callable[[Path], Any]
+    save: Callable[[Any, Path], None]
+
+
+_GENERAL = ModelFiles(load_model, save_model)
+
+
 @contextlib.contextmanager
 def opened_run(
-    folder: Path, metrics: Path, group: ProcessGroup, identity: Mapping[str, Any], steps: int
+    folder: Path,
+    metrics: Path,
+    group: ProcessGroup,
+    identity: Mapping[str, Any],
+    steps: int,
+    models: ModelFiles = _GENERAL,
 ) -> Iterator["Run"]:
     """The run in `folder`, which no other job may write meanwhile."""
     with contextlib.ExitStack() as stack:
         group.first(lambda: stack.enter_context(exclusive(folder)))
-        yield stack.enter_context(contextlib.closing(Run(folder, metrics, group, identity, steps)))
+        run = Run(folder, metrics, group, identity, steps, models)
+        yield stack.enter_context(contextlib.closing(run))
 
 
 class Run:
@@ -54,10 +68,11 @@ class Run:
         group: ProcessGroup,
         identity: Mapping[str, Any],
         steps: int,
+        models: ModelFiles = _GENERAL,
     ) -> None:
         """Find the checkpoint to go on from, in a run that is to have `steps` steps."""
         self.group, self.saving_seconds, self._metrics_path = group, 0.0, metrics
-        self._checkpoints = Checkpoints(folder, group, identity)
+        self._checkpoints, self._models = Checkpoints(folder, group, identity), models
         self._found: Checkpoint | None = self._checkpoints.newest()
         if self._found and self._found.step > steps:
             log.warning(
@@ -75,17 +90,16 @@ class Run:
         """The weights of the last checkpoint."""
         return self._checkpoints.model_path(self._saved)
 
-    def start(self, optimizer: Optimizer, first_network: Callable[[], Network]) -> TrainState:
+    def start(self, learner: Learner, first_model: Callable[[], Any]) -> TrainState:
         """The saved state on the devices present, or else a new one."""
         found, checkpoints = self._found, self._checkpoints
-        network = load_model(checkpoints.model_path(found.step)) if found else first_network()
-        network = placed(network, replicated(optimizer.mesh))
-        network = as_type(network, optimizer.settings["parameter_type"])
+        stored = self._models.load(checkpoints.model_path(found.step)) if found else first_model()
+        network = learner.prepared(stored)
         if found:
-            moments = checkpoints.optimizer_state(found, optimizer.template)
+            moments = checkpoints.optimizer_state(found, learner.template)
             state = TrainState(found.step, network, moments, **found.progress)
         else:
-            state = TrainState(0, network, optimizer.init(network))
+            state = TrainState(0, network, learner.init(network))
 
         def open_files() -> None:
             folder, files = checkpoints.folder, found.files if found else None
@@ -151,7 +165,7 @@ class Run:
         if state.step != self._saved:
             started = time.perf_counter()
             progress = {"skipped": state.skipped, "walltime": state.walltime}
-            write_model = partial(save_model, state.network)
+            write_model = partial(self._models.save, state.network)
             self._checkpoints.save(state.step, progress, write_model, state.optimizer, flush_rest)
             self._saved = state.step
             self.saving_seconds += time.perf_counter() - started

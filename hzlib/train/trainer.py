@@ -33,6 +33,18 @@ _MOST_SKIPS_IN_A_ROW = 5
 _MOST_FIXED_SYSTEMS = 64
 
 
+class Learner(Protocol):
+    """What a `Journal` needs to put a model and its optimiser's state on the devices."""
+
+    template: Any  # the shapes and placement of that state
+
+    def prepared(self, model: Any) -> Any:
+        """A model from the host, as the steps take it."""
+
+    def init(self, model: Any) -> Any:
+        """The optimiser's state before the first step."""
+
+
 class Journal(Protocol):
     """Where a run is kept. All processes of the group call each method together."""
 
@@ -43,7 +55,7 @@ class Journal(Protocol):
     def saved_model(self) -> object:
         """Where the last checkpoint's weights are, for messages."""
 
-    def start(self, optimizer: Optimizer, first_network: Callable[[], Network]) -> TrainState:
+    def start(self, learner: Learner, first_model: Callable[[], Any]) -> TrainState:
         """The saved state on the devices present, or else a new one."""
 
     def walkers(
@@ -130,7 +142,13 @@ class Trainer:
                     *(jax.default_backend(), group.size),
                 )
             reports = training_steps(state, self._stepper, self._optimizer, source)
-            state = _follow(reports, state, run, termination, train)
+            remedy = (
+                "Lower train.optimizer.learning_rate (for kfac, raise its damping), and check the "
+                "systems that the warnings name. To keep what was learnt, set `train.init: {}`."
+            )
+            state = follow(
+                reports, state, run, termination, train.steps, train.checkpoint_every, remedy
+            )
         network = as_type(state.network, "float32")
         if group.rank:
             return None
@@ -150,18 +168,23 @@ def _no_walkers(_: Draw) -> None:
     return None
 
 
-def _follow(
+def follow(
     reports: Iterator[Report],
     state: TrainState,
     run: Journal,
     termination: Termination,
-    train: TrainSettings,
+    steps: int,
+    checkpoint_every: int,
+    remedy: str,
 ) -> TrainState:
-    """Record and save the loop's steps until the last one."""
-    progress = Progress(train.steps)
-    reports = with_bar(reports, "train", train.steps, state.step)
+    """Record and save the loop's steps until the last one.
+
+    `remedy` is for steps that are not finite, with {} for the last checkpoint's model.
+    """
+    progress = Progress(steps)
+    reports = with_bar(reports, "train", steps, state.step)
     stopping = any(run.group.each(lambda: termination.requested))
-    while state.step < train.steps and not stopping:
+    while state.step < steps and not stopping:
         try:
             # Several processes cannot agree on a stop in the middle of a step.
             with termination.abandoning(run.group.size == 1):
@@ -178,14 +201,12 @@ def _follow(
         if state.skipped >= _MOST_SKIPS_IN_A_ROW:
             raise HzlibError(
                 f"Training stopped at step {state.step}: {state.skipped} steps in a row were not "
-                "finite. Lower train.optimizer.learning_rate (for kfac, raise its damping), and "
-                "check the systems that the warnings name. To keep what was learnt, set "
-                f"`train.init: {run.saved_model}`."
+                f"finite. {remedy.format(run.saved_model)}"
             )
-        if state.step % train.checkpoint_every == 0:
+        if state.step % checkpoint_every == 0:
             run.save(state)
     run.save(state)
-    if stopping and state.step < train.steps:
+    if stopping and state.step < steps:
         log.warning("Stopped by SIGTERM and saved at step %d. Run again to go on.", state.step)
         raise SystemExit(EXIT_STATUS)
     if run.group.rank == 0:

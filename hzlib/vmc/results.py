@@ -43,6 +43,7 @@ def summary(system: Hamiltonian, state: ProjectedState) -> Results:
         "tree_energy": state.energy,
         "effective_samples": found.effective_samples,
         "group_order": len(sector.flips) * min(sector.modulus, 2),
+        **projection.columns,
         "warnings": [],
     }
     # A subgroup numbers its sectors in another way than `sector` does.

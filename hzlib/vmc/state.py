@@ -1,7 +1,8 @@
 """A tree summed over a group."""
 
 import dataclasses
-from typing import Generic, NamedTuple, Self, TypeVar
+from collections.abc import Mapping
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Inexact, Int
@@ -43,6 +44,7 @@ class Projection:
     chosen: bool = False  # whether the user fixed the sector
     estimate: Stats | None = None  # of the final tensors, from fresh samples
     raced_all: bool = True  # whether every sector that could win was optimised
+    columns: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a family's, for its row
 
     @property
     def bond_dimension(self) -> int:

@@ -7,12 +7,13 @@ rule finetune:
     input:
         systems=OUT / "systems.h5",
         model=OUT / "train/model.eqx",
+        families=FAMILY_MODELS,
     output:
         OUT / "finetune/batch-{batch}.json",
     log:
         OUT / "logs/finetune-{batch}.log",
     params:
-        settings=plan.settings("seed", "batches", "finetune"),
+        settings=plan.settings("seed", "batches", "finetune", "train.family.refine"),
         code=campaign.code("finetune"),
     threads: campaign.threads("finetune")
     resources:

@@ -3,13 +3,18 @@
 import dataclasses
 from pathlib import Path
 
+from hzlib.campaign.files import family_in
 from hzlib.campaign.plan import Plan
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
     plan: Plan
-    part: str = ""  # the shard or batch
+    part: str = ""  # the shard, batch or family
     cores: int = 1
     log: Path | None = None
     is_task: bool = False  # one node of a training job
+
+    @property
+    def family(self) -> str:
+        return family_in(self.part)

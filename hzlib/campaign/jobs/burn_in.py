@@ -17,8 +17,8 @@ from hzlib.train.burn_in import equilibration
 log = logging.getLogger(__name__)
 
 
-def run(job: Job, manifest: Path, output: Path) -> None:
-    plan, campaign, pool = job.plan, job.plan.campaign, read_manifest(manifest.parent)
+def run(job: Job, output: Path) -> None:
+    plan, campaign, pool = job.plan, job.plan.campaign, read_manifest(job.plan.files.pool)
     shards = [shard for shard in (pool.included, *pool.shards) if shard]
     keys, pending = {}, []
     for shard in shards[int(job.part) :: len(plan.parts("burn_in"))]:
@@ -40,7 +40,7 @@ def run(job: Job, manifest: Path, output: Path) -> None:
         seed=campaign.seed,
     )
     for name in pending:
-        systems = read_shard(manifest.with_name(name))
+        systems = read_shard(plan.files.pool / name)
         burnt = ((system, equilibrated(system)) for system in systems)
         write_burn_in(output.with_name(name), counted(burnt, f"burn_in of {name}", len(systems)))
     write_record(output, "burn-in batch", 1, {"shards": keys})

@@ -47,7 +47,7 @@ def _measure(
 ) -> None:
     state = load_state(refined)
     result = evaluate(system, state, settings, seed=seed)
-    if neighbour:
+    if neighbour and result.row["method"] != "family":  # which has its own susceptibility
         along, other, path = neighbour
         points = (other, load_state(path).tree), (system, state.tree)
         result = following.with_columns(result, following.fidelity_columns(along, *points))

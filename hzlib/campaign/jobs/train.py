@@ -1,11 +1,9 @@
 """Train the network on the pool, from the last checkpoint if there is one."""
 
-import os
-import sys
 from pathlib import Path
 
-from hzlib.campaign import slurm
 from hzlib.campaign.jobs import Job
+from hzlib.campaign.nodes import spread_over_nodes
 from hzlib.config.training import ModelSettings, RouterSettings, SamplerSettings, TrainSettings
 from hzlib.store.burn_in import read_burn_in
 from hzlib.store.models import save_model, starting_model
@@ -16,18 +14,14 @@ from hzlib.train.processes import ProcessGroup
 from hzlib.train.trainer import Trainer
 
 
-def run(job: Job, manifest: Path, output: Path) -> None:
+def run(job: Job, output: Path) -> None:
     plan, campaign, files = job.plan, job.plan.campaign, job.plan.files
     if not job.is_task:
         plan.note_training_code()
-        if plan.nodes > 1:
-            task = [sys.executable, "-P", "-m", "hzlib.campaign", *sys.argv[1:], "--task"]
-            raise SystemExit(slurm.run_on_each_node(task, plan.nodes, campaign.cluster.train.cpus))
-        # Snakemake itself may have been started by `srun --ntasks`; those tasks are not ours.
-        os.environ.pop("SLURM_STEP_NUM_TASKS", None)
+    spread_over_nodes(job)
     names = "seed", "model", "router", "sampler", "train"
     train(
-        manifest.parent,
+        files.pool,
         files.burn_in if plan.parts("burn_in") else None,
         files.training_state(plan.trajectory),
         output,

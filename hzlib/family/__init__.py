@@ -1,0 +1,1 @@
+"""One projected model for all the points of a sweep."""
