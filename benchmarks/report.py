@@ -38,8 +38,10 @@ def use(page: Path, chromium: str) -> None:
         tab = playwright.chromium.launch(executable_path=chromium, args=arguments).new_page()
         began = time.perf_counter()
         tab.goto(page.as_uri())
-        tab.wait_for_selector("#system h2")
-        print(f"opening: {time.perf_counter() - began:.1f} s")
+        tab.wait_for_selector("#system dl")
+        print(f"tables and the first system: {time.perf_counter() - began:.1f} s")
+        tab.wait_for_selector(".main-svg")
+        print(f"first figure: {time.perf_counter() - began:.1f} s")
         sorting = """() => {
             const began = performance.now();
             document.querySelector("#summary th button").click();

@@ -1,21 +1,21 @@
-"""index.html: the results as data, and the scripts under assets/ that draw them.
+"""index.html: the results as data, Plotly, and the scripts under assets/ that draw with it.
 
 Users' text enters the page only as JSON, and the scripts insert it only as text.
 """
 
 import base64
 import hashlib
-import json
-import math
-import re
-import zlib
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
 from typing import Any
 
-import numpy as np
-
+from hzlib.report.advice import grouped_warnings
+from hzlib.report.encoding import as_json, packed
+from hzlib.report.experiments import experiment_sections
+from hzlib.report.meanings import meanings
 from hzlib.report.pictures import pictures
 from hzlib.report.sweeps import Point, parameters_of, sweeps, trends
 from hzlib.report.table import columns_of
@@ -25,49 +25,74 @@ from hzlib.store.results import Result, spreadsheet_text
 from hzlib.systems.hamiltonian import Hamiltonian
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("elements.js", "charts.js", "maps.js", "system.js", "sweeps.js", "page.js")
+_SCRIPTS = (
+    *("elements", "files", "tables", "figures", "curves", "lattice", "energies", "observables"),
+    *("levels", "summary", "system", "sweeps", "training", "experiments", "page"),
+)
 # The systems share this many bytes for their pictures, so that a browser opens any campaign.
 _PICTURE_BYTES = 40_000_000
-_NUMBER = re.compile(r"[-+]?\d[\d.]*(e[-+]?\d+)?")
+# A larger HDF5 file would make the page too large to mail.
+_LARGEST_CARRIED = 10_000_000
 
 
 class Page:
     """Takes the results one at a time, and keeps of their arrays only what it draws."""
 
-    def __init__(self, systems: Sequence[Hamiltonian], metrics: Path | None) -> None:
+    def __init__(self, systems: Sequence[Hamiltonian | None], metrics: Path | None) -> None:
         self.rows: list[dict[str, Any]] = []
-        self._parameters = [parameters_of(system) for system in systems]
-        self._training = read_training(metrics) if metrics else Training([], {})
+        self._systems = systems
+        self._training = read_training(metrics) if metrics else Training()
+        self._parameters: dict[str, None] = {}
         self._points: list[Point] = []
+        self._references: list[dict[str, Any] | None] = []
         self._pictures: list[str] = []
 
     def add(self, result: Result) -> None:
         index, row = len(self.rows), result.row
-        parameters = self._parameters[index] if self._parameters else {}
+        system = self._systems[index] if self._systems else None
+        parameters = parameters_of(system) if system else {}
         self.rows.append(row)
+        self._parameters |= dict.fromkeys(parameters)
+        self._references.append(_reference(system, row))
         if parameters or row.get("ensemble"):
             self._points.append(Point(index, parameters, row | trends(result)))
-        drawn = pictures(result.arrays, _PICTURE_BYTES // max(len(self._parameters), 1))
+        allowance = _PICTURE_BYTES // max(len(self._systems), 1)
+        drawn = pictures(result.arrays, allowance, system.torus if system else None)
         drawn["training"] = self._training.by_system.get(spreadsheet_text(row["tag"]))
-        self._pictures.append(base64.b64encode(zlib.compress(_json(drawn).encode())).decode())
+        self._pictures.append(packed(as_json(drawn).encode()))
 
-    def write(self, path: Path, **provenance: Any) -> None:
+    def write(
+        self,
+        path: Path,
+        *,
+        settings: Mapping[str, Any],
+        experiments: Sequence[Result] = (),
+        files: Sequence[Path] = (),
+        **provenance: Any,
+    ) -> None:
+        """`files` travel inside the page, so that they can be downloaded wherever it is mailed."""
         columns = columns_of(self.rows)
         data = {
             "columns": columns,
-            "parameters": list({name: None for names in self._parameters for name in names}),
+            "parameters": list(self._parameters),
+            "meanings": meanings(columns, self._parameters),
             "rows": [[row.get(name) for name in columns] for row in self.rows],
-            "warnings": _grouped_warnings(self.rows),
+            "references": self._references,
+            "warnings": grouped_warnings(self.rows, settings),
             "sweeps": sweeps(self._points),
-            "training": self._training.curves,
+            "training": {"outcome": self._training.outcome, "curves": self._training.curves},
+            "experiments": experiment_sections(experiments, _PICTURE_BYTES),
             "pictures": self._pictures,
-            "provenance": provenance,
+            "files": list(map(_carried, files)),
+            "provenance": {"settings": settings, **provenance},
         }
-        script = "\n".join(map(_asset, _SCRIPTS))
-        page = Template(_asset("index.html")).substitute(
-            style=_asset("style.css"),
+        script = "\n".join(_text(_ASSETS / f"{name}.js") for name in _SCRIPTS)
+        page = Template(_text(_ASSETS / "index.html")).substitute(
+            style=_text(_ASSETS / "style.css"),
             # With no "<", no text can end the element that holds it.
-            data=_json(data).replace("<", "\\u003c"),
+            data=as_json(data).replace("<", "\\u003c"),
+            # By its path, since importing Plotly's Python side would only cost time.
+            plotly=_text(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
@@ -75,36 +100,32 @@ class Page:
             aside.write_bytes(page.encode())
 
 
-def _grouped_warnings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """One entry for the warnings that differ only in their numbers; failures come first."""
-    groups: dict[str, dict[str, Any]] = {}
-    for index, row in enumerate(rows):
-        for text in row.get("warnings") or ():
-            failed = text == row.get("error")
-            kind = _NUMBER.sub("#", text.replace(row["tag"], "") if failed else text)
-            group = groups.setdefault(kind, {"text": text, "failed": failed, "rows": []})
-            group["varies"] = group.get("varies") or text != group["text"]
-            if index not in group["rows"][-1:]:
-                group["rows"].append(index)
-    return sorted(groups.values(), key=lambda group: (not group["failed"], -len(group["rows"])))
+def write_experiments_page(
+    path: Path,
+    experiments: Sequence[Result],
+    settings: Mapping[str, Any],
+    files: Sequence[Path] = (),
+) -> None:
+    """A page with no ground states."""
+    Page((), None).write(path, settings=settings, experiments=experiments, files=files)
 
 
-def _asset(name: str) -> str:
-    return (_ASSETS / name).read_text(encoding="utf-8")
+def _reference(system: Hamiltonian | None, row: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Where the row's reference is from, and for one from the input, its significant digits."""
+    if system is None or (energy := row.get("reference_energy")) is None:
+        return None
+    given = system.reference
+    if given is None or given.energy != energy:
+        return {"kind": "exact", "source": "exact diagonalisation in this run", "digits": None}
+    digits = len(Decimal(repr(given.energy)).normalize().as_tuple().digits)
+    return {"kind": given.kind, "source": given.source or "the input", "digits": digits}
 
 
-def _json(value: Any) -> str:
-    return json.dumps(_plain(value), separators=(",", ":"), default=str)
+def _carried(path: Path) -> dict[str, Any]:
+    size = path.stat().st_size
+    fits = path.suffix == ".csv" or size <= _LARGEST_CARRIED
+    return {"name": path.name, "size": size, "content": packed(path.read_bytes()) if fits else None}
 
 
-def _plain(value: Any) -> Any:
-    """`value` in types that a browser's JSON has: NaN is empty, and infinity is a word."""
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biu":
-        return value.tolist()
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else value
+def _text(path: Any) -> str:
+    return path.read_text(encoding="utf-8")

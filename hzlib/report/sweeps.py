@@ -10,17 +10,10 @@ from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # What is drawn against a parameter: columns of the summary, and what `trends` adds.
-QUANTITIES = {
-    "energy_per_site": "energy per site",
-    "fidelity_susceptibility": "fidelity susceptibility",
-    "gap": "gap",
-    "cut": "cut",
-    "renyi2": "Rényi-2 entropy",
-    "total_sz": "total S_z",
-    "total_s2": "total S²",
-    "largest entropy": "largest entropy of a cut",
-    "structure peak": "peak of S(q) / N",
-}
+QUANTITIES = (
+    *("energy_per_site", "fidelity_susceptibility", "gap", "cut", "renyi2", "total_spin"),
+    *("total_sz", "total_s2", "largest_entropy", "structure_peak"),
+)
 _NO_SPIN = 1e-6
 
 
@@ -41,13 +34,13 @@ def trends(result: Result) -> dict[str, float]:
     """One number for each of the arrays that tell phases apart."""
     arrays, numbers = result.arrays, {}
     if "entropy/von_neumann" in arrays:
-        numbers["largest entropy"] = arrays["entropy/von_neumann"].max()
+        numbers["largest_entropy"] = arrays["entropy/von_neumann"].max()
     if "structure_factor/values" in arrays:
         totals, n_sites = arrays["structure_factor/values"].sum(1), result.row["n_sites"]
-        numbers["structure peak"] = totals.max() / n_sites
+        numbers["structure_peak"] = totals.max() / n_sites
         if (errors := arrays.get("structure_factor/values_error")) is not None:
             # The components share their samples, and the sum of their errors holds even so.
-            numbers["structure peak_error"] = errors[totals.argmax()].sum() / n_sites
+            numbers["structure_peak_error"] = errors[totals.argmax()].sum() / n_sites
     return numbers
 
 
@@ -70,7 +63,7 @@ def sweeps(points: Sequence[Point]) -> list[dict[str, Any]]:
             {
                 "name": name,
                 "parameters": names,
-                "quantities": [(key, QUANTITIES[key]) for key in present],
+                "quantities": present,
                 "points": [_averaged(one, key[-1], present) for key, one in ensembles.items()],
             }
         )
@@ -80,17 +73,31 @@ def sweeps(points: Sequence[Point]) -> list[dict[str, Any]]:
 def _is_worth_drawing(points: Sequence[Point], key: str) -> bool:
     """A total spin that vanishes by symmetry would be drawn as its rounding errors."""
     values = _numbers(points, key)
-    return any(abs(value) > _NO_SPIN for value in values) if "total" in key else bool(values)
+    if "total" in key:
+        return any(abs(value) > _NO_SPIN for value in values)
+    return bool(values) or any(_withheld(point, key) for point in points)
+
+
+def _withheld(point: Point, key: str) -> str | None:
+    """The warning that says why the value is missing."""
+    names = (f"`{key}`", "The fidelity between") if "fidelity" in key else (f"`{key}`",)
+    warnings = (text for text in point.values.get("warnings") or () if "withheld" in text)
+    return next((text for text in warnings if any(name in text for name in names)), None)
 
 
 def _averaged(ensemble: Sequence[Point], at: Sequence[Any], keys: Sequence[str]) -> dict[str, Any]:
-    midpoints = _numbers(ensemble, "fidelity_midpoint")
+    midpoints, first = _numbers(ensemble, "fidelity_midpoint"), ensemble[0]
+    means = [_mean(ensemble, key) for key in keys]
     return {
         "at": at,
         "midpoint": midpoints[0] if midpoints else None,
         "rows": [point.row for point in ensemble],
         "unconverged": sum(not point.values.get("converged") for point in ensemble),
-        "values": [_mean(ensemble, key) for key in keys],
+        "values": means,
+        "withheld": [
+            None if mean else first.values.get("error") or _withheld(first, key)
+            for key, mean in zip(keys, means, strict=True)
+        ],
     }
 
 

@@ -1,10 +1,13 @@
-"""metrics.csv as curves of at most a hundred points, however long the run."""
+"""What training came to, and metrics.csv as curves of at most a hundred points."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from hzlib.store.metrics import read_outcome
 
 _FEWEST_POINTS, _MOST_POINTS = 30, 100
 # With fewer visits than this, a system has no curve of its own.
@@ -14,8 +17,9 @@ _LEAST_VISITS = 3
 class Training(NamedTuple):
     """Points are (step, mean, the mean's error). Systems go by their names in metrics.csv."""
 
-    curves: list[dict[str, Any]]
-    by_system: dict[str, np.ndarray]
+    outcome: dict[str, Any] | None = None
+    curves: Mapping[str, np.ndarray] = {}
+    by_system: Mapping[str, np.ndarray] = {}
 
 
 def read_training(path: Path) -> Training:
@@ -27,32 +31,33 @@ def read_training(path: Path) -> Training:
     if "skipped" in table:
         table = table[table["skipped"] == 0]
     if table.empty:
-        return Training([], {})
+        return Training()
     steps, sites = table["step"].to_numpy(float), table.get("n_sites", np.nan)
     per_site = table["energy"] / sites
     by_name = per_site.groupby(table["system"])
     # Systems differ by more than training gains, so each is also compared with itself.
     progress = (per_site - by_name.transform("mean")).where(by_name.transform("size") > 1)
     quantities = {
-        "energy per site, less each system's own mean": progress,
-        "energy per site": per_site,
-        "spread of the local energy / √N": table["energy_std"] / sites**0.5,
-        "entropy of the routes": table.get("route_entropy", np.nan),
-        "acceptance of moves": table.get("acceptance", np.nan),
-        "seconds for a step": table["step_walltime"],
+        "progress": progress,
+        "energy_per_site": per_site,
+        "spread": table["energy_std"] / sites**0.5,
+        "route_entropy": table.get("route_entropy", np.nan),
+        "acceptance": table.get("acceptance", np.nan),
+        "step_walltime": table["step_walltime"],
     }
-    curves = [
-        {"label": label, "points": points}
-        for label, values in quantities.items()
+    curves = {
+        name: points
+        for name, values in quantities.items()
         if (points := _binned(steps, np.broadcast_to(values, steps.shape)))[:, 1].any()
-    ]
+    }
     energies = table["energy"].to_numpy(float)
     by_system = {
         name: _binned(steps[rows], energies[rows])
         for name, rows in table.groupby("system").indices.items()
         if len(rows) >= _LEAST_VISITS
     }
-    return Training(curves, by_system)
+    verdict = read_outcome(path)
+    return Training(verdict._asdict() if verdict else None, curves, by_system)
 
 
 def _binned(steps: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -23,12 +23,15 @@ def write_report(
     seed: int,
     systems: Sequence[Hamiltonian | None] = (),
     metrics: Path | None = None,
+    experiments: Sequence[Result] = (),
+    files: Sequence[Path] = (),
 ) -> None:
     """Write results.h5, summary.csv and index.html, with one system's arrays in memory at a time.
 
     `systems`, in the order of the results, tell the page which columns are swept parameters.
+    The page also draws `experiments`, and carries `files`, which hold their numbers.
     """
-    page = Page([one for one in systems if one] if all(systems) else (), metrics)
+    page = Page(systems, metrics)
 
     def noting_rows() -> Iterator[Result]:
         for result in results:
@@ -41,6 +44,14 @@ def write_report(
         "versions": json.dumps(versions),
         "seed": seed,
     }
-    save_results(folder / "results.h5", noting_rows(), provenance)
-    write_summary(folder / "summary.csv", page.rows)
-    page.write(folder / "index.html", settings=settings, versions=versions, seed=seed)
+    summary, arrays = folder / "summary.csv", folder / "results.h5"
+    save_results(arrays, noting_rows(), provenance)
+    write_summary(summary, page.rows)
+    page.write(
+        folder / "index.html",
+        settings=settings,
+        experiments=experiments,
+        files=[summary, arrays, *files],
+        versions=versions,
+        seed=seed,
+    )

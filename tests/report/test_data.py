@@ -3,7 +3,10 @@
 import base64
 import json
 import re
+import subprocess
+import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,17 +14,19 @@ import pytest
 import hzlib
 from hzlib.network.state import chain_shape
 from hzlib.report import page
-from hzlib.report.pictures import UNIT, pictures
+from hzlib.report.advice import grouped_warnings
+from hzlib.report.meanings import MEANINGS
+from hzlib.report.pictures import pictures
 from hzlib.report.training import read_training
 from hzlib.store.metrics import write_metrics
-from hzlib.store.results import Result, describe, failure
+from hzlib.store.results import COLUMNS, Result, describe, failure
 
 
-def data_of(path, systems, results):
+def data_of(path, systems, results, **options):
     built = page.Page(systems, None)
     for result in results:
         built.add(result)
-    built.write(path, settings={})
+    built.write(path, settings={}, **options)
     return json.loads(re.search(r'id="data">(.*?)</script>', path.read_text("utf-8"))[1])
 
 
@@ -76,14 +81,87 @@ def test_systems_share_the_bytes_for_pictures(n_sites, tmp_path, monkeypatch):
     packed = data_of(tmp_path / "index.html", systems, results)["pictures"][0]
     assert len(packed) < 1.2 * 8000
     drawn = json.loads(zlib.decompress(base64.b64decode(packed)))
-    strongest = np.sort(np.argsort(-arrays["coupling"])[: len(drawn["tree"]["pairs"])])
-    assert drawn["tree"]["pairs"] == arrays["pairs"][strongest].tolist()
-    assert drawn["correlations"]["values"][2][2] == round(UNIT * arrays["correlations"][2, 1, 2, 2])
+    strongest = np.sort(np.argsort(-arrays["coupling"])[: len(drawn["graph"]["pairs"])])
+    assert drawn["graph"]["pairs"] == arrays["pairs"][strongest].tolist()
+    values = drawn["correlations"]["values"]
+    assert values["whole"][2][2] == round(1e4 * arrays["correlations"][2, 1, 2, 2])
     assert ("spins" in drawn) != ("spins" in drawn["omitted"])
 
 
 def test_a_picture_that_does_not_fit_is_named():
     assert "tree" in pictures(noise(200, np.random.default_rng(0)), 1000)["omitted"]
+
+
+@pytest.mark.parametrize(
+    "spec", ["kagome:2x2,periodic", "triangular:3x4,periodic", "chain:5,periodic", "square:3x3"]
+)
+def test_a_bond_across_the_boundary_is_drawn_as_long_as_the_others(spec):
+    system = hzlib.hamiltonian(spec)
+    arrays = {"pairs": system.pairs, "coupling": np.ones(len(system.pairs))}
+    graph = pictures(arrays | {"positions": system.positions}, 10**6, system.torus)["graph"]
+    vectors = np.diff(graph["places"]["whole"][system.pairs], axis=1)[:, 0]
+    if "periodic" in spec:
+        vectors[graph["wrapped"]] += graph["shifts"]["whole"]
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), np.linalg.norm(vectors[0]), 1e-8)
+
+
+def test_a_peak_between_the_grids_points_is_kept():
+    grid = np.pi * np.indices((3, 3)).reshape(2, 9).T
+    wavevectors, values = np.vstack([grid, [np.pi / 3, 0]]), np.arange(30.0).reshape(10, 3)
+    arrays = {"structure_factor/wavevectors": wavevectors, "structure_factor/values": values}
+    drawn = pictures(arrays, 10**6)["structure factor"]
+    assert drawn["lines"] == [[0, 1, 2]] * 2 and drawn["others"]["whole"].shape == (1, 2)
+    assert drawn["peak"] == pytest.approx([1 / 3, 0, 27 + 28 + 29])
+
+
+def test_the_peak_of_a_sampled_structure_factor_has_an_error(tmp_path):
+    systems = hzlib.hamiltonians("chain:2,h=1,2")
+    arrays = {
+        "structure_factor/wavevectors": np.array([[0.0], [np.pi]]),
+        "structure_factor/values": np.array([[0.1] * 3, [0.5] * 3]),
+        "structure_factor/values_error": np.array([[0.09] * 3, [0.01] * 3]),
+    }
+    results = [Result(describe(system), arrays) for system in systems]
+    (sweep,) = data_of(tmp_path / "index.html", systems, results)["sweeps"]
+    assert sweep["points"][0]["values"] == [pytest.approx([0.75, 0.015, 1])]
+
+
+def test_a_warning_names_its_setting_and_the_value_that_it_had():
+    texts = ["Not converged: χ reached its limit; raise `max_bond`.", "`renyi2` is withheld: no."]
+    first, second = grouped_warnings([{"warnings": texts}], {"finetune": {"max_bond": 8}})
+    assert re.search(r"finetune\.max_bond, or --max-bond .* It was 8\.", first["advice"])
+    assert "To change" not in second["advice"]
+
+
+def test_every_documented_column_has_a_meaning():
+    manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text("utf-8")
+    summary = manual.split("\n## ")[1]
+    cells = re.findall(r"^\| (`[^|]*)\|", summary, re.MULTILINE)
+    names = {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
+    assert names >= set(COLUMNS)
+    assert {name for name in names if not name.endswith("_error")} - set(MEANINGS) == set()
+
+
+def test_a_large_array_file_is_named_but_not_carried(tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "_LARGEST_CARRIED", 10)
+    files = [tmp_path / "summary.csv", tmp_path / "results.h5"]
+    for path in files:
+        path.write_bytes(bytes(11))
+    table, arrays = data_of(tmp_path / "index.html", [], [], files=files)["files"]
+    assert zlib.decompress(base64.b64decode(table["content"])) == bytes(11)
+    assert arrays == {"name": "results.h5", "size": 11, "content": None}
+
+
+def test_plotly_is_inlined_whole_without_being_imported(tmp_path):
+    program = (
+        "import sys, pathlib; from hzlib.report.page import Page; "
+        "Page((), None).write(pathlib.Path(sys.argv[1]), settings={}); "
+        "assert not {'plotly', 'jax'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path / "index.html"], check=True)
+    text = (tmp_path / "index.html").read_text("utf-8")
+    # Either of these inside Plotly's source would change where its element ends.
+    assert "plotly.js v" in text and text.count("</script") == 3 and "<!--" not in text
 
 
 def test_training_curves_are_short_and_compare_each_system_with_itself(tmp_path):
@@ -95,9 +173,9 @@ def test_training_curves_are_short_and_compare_each_system_with_itself(tmp_path)
     skipped = rows[0] | {"energy": 1e9, "skipped": 1}
     write_metrics(tmp_path / "metrics.csv", rows[0], rows, [skipped])
     training = read_training(tmp_path / "metrics.csv")
-    steps, means, errors = training.curves[0]["points"].T
+    steps, means, errors = training.curves["progress"].T
     assert len(steps) == 100 and errors.max() < 1e-3
     np.testing.assert_allclose(means, 0.5 - steps / 1e4, atol=1e-4)
     assert set(training.by_system) == {"NA", "007"}
     write_metrics(tmp_path / "metrics.csv")
-    assert read_training(tmp_path / "metrics.csv").curves == []
+    assert read_training(tmp_path / "metrics.csv").curves == {}
