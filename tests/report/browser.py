@@ -55,7 +55,7 @@ class Report:
 
     def until(self, test, argument=None):
         # Playwright's own wait needs `eval`, which the page forbids.
-        wait = "(argument) => new Promise((done, fail) => { setTimeout(fail, 90000); "
+        wait = "(argument) => new Promise((done, fail) => { setTimeout(fail, 30000); "
         wait += f"setInterval(() => ({test})(argument) && done(), 50); }})"
         self.tab.evaluate(wait, argument)
 

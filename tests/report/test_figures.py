@@ -87,8 +87,9 @@ def test_points_that_cover_each_other_can_both_be_opened(report):
     assert sorted(figure.locator(".links a").all_text_contents()) == tags
     figure.get_by_role("link", name=tags[0]).click()
     report.shows(tags[0])
-    report.tab.mouse.click(*report.point_at(figure.locator(".scatterlayer .point").first), delay=99)
-    report.shows("chain_periodic_size=4_h=0.1")
+    alone = report.figure("sweeps", "Total spin squared").locator(".scatterlayer .point").last
+    report.tab.mouse.click(*report.point_at(alone), delay=99)
+    report.shows(tags[1])
 
 
 def test_the_fidelity_susceptibility_stands_at_midpoints_and_is_marked_where_withheld(report):
@@ -100,7 +101,7 @@ def test_the_fidelity_susceptibility_stands_at_midpoints_and_is_marked_where_wit
     assert "withheld" in figure.locator(".legendtext").all_text_contents()
     report.point_at(figure.locator(".xy2 .point").first)
     expect(figure.locator(".hoverlayer")).to_contain_text("orthogonal")
-    report.tab.get_by_label("Against").select_option("size")
+    report.tab.locator("#sweeps").get_by_label("Against").select_option("size")
     figure = report.figure("sweeps", "Fidelity susceptibility")
     names = figure.locator(".legendtext").all_text_contents()
     assert names == ["h = 0.15", "h = 1.6", "h = 3.5", "withheld"]
@@ -162,7 +163,7 @@ def test_users_text_stays_text_in_tables_figures_and_saved_files(report):
     figure = report.figure("sweeps", "Energy per site")
     assert report.table(figure)[0].keys() >= {HOSTILE[0]}
     assert {row[HOSTILE[0]] for row in report.table(figure)} == {*HOSTILE, "'=1+1"} - {"=1+1"}
-    tab.get_by_label("Against").select_option("__proto__")
+    tab.locator("#sweeps").get_by_label("Against").select_option("__proto__")
     figure = report.figure("sweeps", "Energy per site")
     names = [f"{HOSTILE[0]} = {text}" for text in HOSTILE]
     root, texts = report.drawing(figure)
