@@ -1,24 +1,64 @@
-"""Run another program on a Heisenberg model, printing [CPU seconds, energy] as it goes.
+"""Run another program on a Heisenberg model, printing [CPU seconds, energy, peak MB] as it goes.
 
 Reads {"peer", "n_sites", "pairs"} as JSON from standard input, with the sites in a good order. It
-may also hold "couplings", one for each pair, and "wall" for times by the wall clock. This file
-imports nothing of hzlib, so it can run in an environment of its own.
+may also hold "couplings", one for each pair, the peer's own keywords, and "wall" for times by the
+wall clock. This file imports nothing of hzlib, so it can run in an environment of its own.
 """
 
 import contextlib
 import itertools
 import json
 import math
+import resource
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from typing import Any
 
 Pairs = list[list[int]]
 BONDS = (16, 32, 48, 64, 96, 128, 160, 200, 256, 320, 400, 512, 640, 800, 1024, 1280, 1600, 2048)
+MULTIPLETS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048)
+
+
+def block2(
+    n_sites: int, pairs: Pairs, couplings: list[float] | None = None, spin: float = 0.5
+) -> Iterator[float]:
+    """Two-site SU(2) DMRG in the singlet sector, with two sweeps at each count of multiplets.
+
+    An energy is the lowest of a two-site sweep, before truncation, which flatters it a little.
+    """
+    from pyblock2.driver.core import DMRGDriver, SymmetryTypes
+
+    with tempfile.TemporaryDirectory() as scratch:
+        driver = DMRGDriver(
+            scratch=scratch, symm_type=SymmetryTypes.SU2, n_threads=1, stack_mem=4 << 30
+        )
+        driver.initialize_system(n_sites=n_sites, heis_twos=round(2 * spin), spin=0)
+        terms = driver.expr_builder()
+        for pair, coupling in zip(pairs, couplings or [1] * len(pairs), strict=True):
+            terms.add_term("(T+T)0", sorted(pair), -math.sqrt(3) / 2 * coupling)
+        mpo = driver.get_mpo(terms.finalize(adjust_order=False), iprint=0)
+        state = driver.get_random_mps(tag="KET", bond_dim=MULTIPLETS[0], nroots=1)
+        for count in MULTIPLETS:
+            noise, residual = (1e-5, 1e-7) if count < 64 else (0, 1e-8)
+            options = {
+                "noises": [noise, 0],
+                "thrds": [residual],
+                "dav_max_iter": 8,
+                "cutoff": 1e-16,
+            }
+            yield float(
+                driver.dmrg(mpo, state, n_sweeps=2, bond_dims=[count], tol=0, iprint=0, **options)
+            )
 
 
 def tenpy(
-    n_sites: int, pairs: Pairs, conserve: str = "None", couplings: list[float] | None = None
+    n_sites: int,
+    pairs: Pairs,
+    conserve: str = "None",
+    couplings: list[float] | None = None,
+    delta: float = 1.0,
 ) -> Iterator[float]:
     """Two-site DMRG from a Néel state, with a larger χ at each sweep."""
     from tenpy.algorithms.dmrg import TwoSiteDMRGEngine
@@ -30,7 +70,7 @@ def tenpy(
     lattice = Chain(n_sites, SpinHalfSite(conserve=conserve), bc="open", bc_MPS="finite")
     terms = CouplingModel(lattice)
     for (i, j), coupling in zip(map(sorted, pairs), couplings or [1] * len(pairs), strict=True):
-        for strength, first, second in (0.5, "Sp", "Sm"), (0.5, "Sm", "Sp"), (1.0, "Sz", "Sz"):
+        for strength, first, second in (0.5, "Sp", "Sm"), (0.5, "Sm", "Sp"), (delta, "Sz", "Sz"):
             terms.add_coupling_term(coupling * strength, i, j, first, second)
     model = MPOModel(lattice, terms.calc_H_MPO())
     spins = [
@@ -51,8 +91,8 @@ def tenpy(
         yield engine.run_iteration()[0]
 
 
-def tenpy_sz(n_sites: int, pairs: Pairs, couplings: list[float] | None = None) -> Iterator[float]:
-    return tenpy(n_sites, pairs, "Sz", couplings)
+def tenpy_sz(n_sites: int, pairs: Pairs, **model: Any) -> Iterator[float]:
+    return tenpy(n_sites, pairs, "Sz", **model)
 
 
 def ttnopt(n_sites: int, pairs: Pairs) -> Iterator[float]:
@@ -204,13 +244,14 @@ def _sublattices(n_sites: int, pairs: Pairs) -> list[bool]:
 
 def main() -> None:
     request = json.load(sys.stdin)
-    peers = tenpy, tenpy_sz, ttnopt, netket, netket_symmetric
+    peers = block2, tenpy, tenpy_sz, ttnopt, netket, netket_symmetric
     peer = {one.__name__: one for one in peers}[request.pop("peer")]
     output, began, wall = sys.stdout, time.monotonic(), request.pop("wall", False)
     with contextlib.redirect_stdout(sys.stderr):
         for energy in peer(**request):
             seconds = time.monotonic() - began if wall else time.process_time()
-            print(json.dumps([seconds, energy]), file=output, flush=True)
+            megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+            print(json.dumps([seconds, energy, megabytes]), file=output, flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import psutil
 
 Curve = list[tuple]
-"""(seconds, energy); the last point of a whole run of ours also has `converged`."""
+"""(seconds, energy, peak MB); the last point of a whole run of ours also has `converged`."""
 ONE_CORE = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC"), "1"
 )
@@ -48,10 +48,15 @@ def curve(command: list[str], request: dict, seconds: float, enough: float | Non
 
 
 def peer_curve(
-    python: str, peer: str, n_sites: int, pairs: list, seconds: float, enough: float | None = None
+    python: str, peer: str, system, seconds: float, enough: float | None = None
 ) -> Curve:
-    request = {"peer": peer, "n_sites": n_sites, "pairs": pairs}
-    return curve([python, str(HERE / "peers.py")], request, seconds, enough)
+    """`system` has isotropic or XXZ couplings, equal spins, and its sites in a good order."""
+    request = {"peer": peer, "n_sites": system.n_sites, "pairs": system.pairs.tolist()}
+    (across, _, along), spin = system.exchange.diagonal(0, 1, 2).T, system.spins[0]
+    options = {"couplings": across.tolist()} if (across != 1).any() else {}
+    options |= {"delta": along[0] / across[0]} if along[0] != across[0] else {}
+    options |= {"spin": spin} if spin != 0.5 else {}
+    return curve([python, str(HERE / "peers.py")], request | options, seconds, enough)
 
 
 def own_curve(native: dict, limit: float, enough: float | None = None, **settings) -> Curve:

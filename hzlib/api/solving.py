@@ -11,7 +11,7 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import ExactSettings, FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.levels.exact import diagonalisation
-from hzlib.network.state import Tree
+from hzlib.network.block_state import BlockTree
 from hzlib.solver.evaluate import check_sites
 from hzlib.solver.family import Model, check_points, is_family
 from hzlib.solver.finetune import finetune
@@ -28,6 +28,10 @@ def solve(
     seconds: float = _DEFAULT.seconds,
     max_bond: int | None = None,
     max_sweeps: int | None = None,
+    tolerance: float = _DEFAULT.tolerance,
+    cutoff: float = _DEFAULT.cutoff,
+    variance: bool = False,
+    device: str = _DEFAULT.device,
     method: str = _DEFAULT.method,
     states: int = 1,
     sz: float | None = None,
@@ -49,6 +53,10 @@ def solve(
     train/model.eqx, joins the race of tree shapes; with `start`, there is no race and that state
     is refined further.
 
+    `tolerance` is the relative error that counts as converged, and `cutoff` the weight under which
+    a Schmidt state is dropped. `variance` contracts the variance at each χ even where that is dear.
+    `device` is where sweeps run: "auto", "cpu" or "gpu".
+
     `symmetry` sums the tree over the Hamiltonian's symmetries, in the sector that gets lowest, or
     in the one with this `momentum` (in units of π) or this number `sector`. `observables` and
     `measure` add their columns to the state's `summary()`.
@@ -56,7 +64,10 @@ def solve(
     budgets = {"seconds": seconds, "max_bond": max_bond, "max_sweeps": max_sweeps}
     projection = {"symmetry": symmetry, "momentum": momentum, "sector": sector}
     levels = {"states": states, "sz": sz, "total_spin": total_spin}
-    settings = settings_of(FinetuneSettings, **budgets, **projection, **levels, method=method)
+    how = {"tolerance": tolerance, "cutoff": cutoff, "variance": variance, "device": device}
+    settings = settings_of(
+        FinetuneSettings, **budgets, **projection, **levels, **how, method=method
+    )
     evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
     if start is not None:
         expect("start", start, State, "solve")
@@ -67,7 +78,7 @@ def solve(
         settings,
         seed=whole("seed", seed),
         model=_weights(model),
-        start=None if start is None else start._refined.tree,
+        start=None if start is None else start._refined.state,
     )
     return State(system, refined, _evaluation=evaluation)
 
@@ -108,10 +119,10 @@ def sweep(systems: Any, along: str, **options: Any) -> list[State]:
     states: list[State] = []
     places = {}
 
-    def solved(row: int, start: Tree | None) -> Tree:
+    def solved(row: int, start: BlockTree | None) -> BlockTree:
         places[row] = len(states)
         states.append(solve(systems[row], start=states[-1] if start else None, **options))
-        return states[-1]._refined.tree
+        return states[-1]._refined.state
 
     columns = follow(systems, along, solved)
     return [

@@ -20,7 +20,7 @@ from hzlib.levels.observables import all_correlations, observables, operator_of
 from hzlib.levels.pure import SMALL_BITS, Measured, measured
 from hzlib.levels.state import Levels, as_levels
 from hzlib.network.conversion import to_mps
-from hzlib.network.overlap import overlap
+from hzlib.network.overlap import state_overlap
 from hzlib.network.reduced import schmidt_values
 from hzlib.network.state import Tree
 from hzlib.solver.evaluate import check_sites, evaluate
@@ -199,7 +199,7 @@ class State:
     def overlap(self, other: "State") -> complex:
         """⟨self|other⟩. Above 24 sites, one state must have been solved from the other."""
         expect("other", other, State, "solve")
-        return overlap(self._tree, other._tree)
+        return state_overlap(self._pure.state, other._pure.state)
 
     def save(self, path: PathLike) -> None:
         """Write the state and its Hamiltonian to one HDF5 file, which `hzlib.load` reads."""
@@ -232,7 +232,7 @@ class State:
             return self._refined.first
         if bits(self.system) <= SMALL_BITS and self._space.is_pure:
             return self._space.first
-        return measured(self.system, self._refined.tree)
+        return measured(self.system, self._refined.state)
 
     @property
     def _tree(self) -> Tree:

@@ -43,6 +43,16 @@ def solve(
     ] = _DEFAULT.seconds,
     max_bond: Annotated[int | None, _option("X", "Largest bond dimension.")] = None,
     max_sweeps: Annotated[int | None, _option("N", "Most sweeps, or rounds of steps.")] = None,
+    tolerance: Annotated[
+        float, _option("E", "Relative error of the energy that counts as converged.")
+    ] = _DEFAULT.tolerance,
+    cutoff: Annotated[
+        float, _option("W", "Drop Schmidt states of less weight than this.")
+    ] = _DEFAULT.cutoff,
+    variance: Annotated[
+        bool, typer.Option("--variance", help="Contract the variance at each χ, however dear.")
+    ] = False,
+    device: Annotated[str, _option("D", "Where sweeps run: auto, cpu or gpu.")] = _DEFAULT.device,
     method: Annotated[str, _option("M", "sweep, lbfgs or vmc.")] = _DEFAULT.method,
     states: States = None,
     sz: Sz = None,
@@ -84,6 +94,10 @@ def solve(
         seconds=seconds,
         max_bond=max_bond,
         max_sweeps=0 if zero_shot else max_sweeps,
+        tolerance=tolerance,
+        cutoff=cutoff,
+        variance=variance,
+        device=device,
         method=method,
         states=states or 1,
         sz=sz,

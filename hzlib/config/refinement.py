@@ -16,6 +16,16 @@ class FinetuneSettings(Section):
     max_sweeps: int | None = Field(
         None, ge=0, description="sweeps (or gradient steps) of the chosen tree; 0 does not refine"
     )
+    tolerance: float = Field(
+        1e-7, ge=1e-12, lt=1, description="the estimated relative error that counts as converged"
+    )
+    cutoff: float = Field(
+        1e-14, ge=1e-14, lt=1, description="a Schmidt state of less weight than this is dropped"
+    )
+    variance: bool = Field(False, description="contract the variance at each χ, whatever it costs")
+    device: Literal["auto", "cpu", "gpu"] = Field(
+        "auto", description="where sweeps run; by default on a GPU once that pays"
+    )
     method: Literal["sweep", "lbfgs", "vmc"] = Field("sweep", description="how tensors improve")
     sz: float | None = Field(None, description="solve in the sector with this total S_z")
     total_spin: float | None = Field(None, ge=0, description="solve among the states of this S")

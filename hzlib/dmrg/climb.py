@@ -1,4 +1,4 @@
-"""One contestant's ascent: a tree of one shape that improves while its χ rises."""
+"""One contestant's ascent: a state of one shape and sector that improves while its χ rises."""
 
 import dataclasses
 import logging
@@ -11,74 +11,101 @@ import numpy as np
 
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.devices import cupy_on_a_gpu, using_threads
-from hzlib.dmrg.basis import in_sector
+from hzlib.devices import using_threads
+from hzlib.dmrg import gpu
 from hzlib.dmrg.costs import ACTIONS, largest_bond, sweep_work
 from hzlib.dmrg.layout import Layout
-from hzlib.dmrg.sweep import Allowance, Sweeper, Tally
-from hzlib.network.state import Tree, isometric
+from hzlib.dmrg.problem import OutsideSector
+from hzlib.dmrg.starts import completed
+from hzlib.dmrg.sweep import DMRG, Tally
+from hzlib.errors import HzlibError
+from hzlib.network.block_state import BlockTree
+from hzlib.network.bonds import Allowance
+from hzlib.network.schmidt import truncated
+from hzlib.tensors.backend import Namespace
+from hzlib.tensors.groups import NONE, SU2, U1
+from hzlib.tensors.threads import sector_threads
 
 FIRST_BOND = 8
-GOAL = 5e-9
-"""The estimated relative error at which refinement stops."""
-TRUSTED = 1e-7
-"""The estimated relative error under which a state counts as converged."""
 # The energy that a unit of discarded weight costs, in units of the Hamiltonian's scale.
 _COST_OF_WEIGHT = 12.0
-_WORK_GROWTH = 2.2
+_WORK_GROWTH = 3.0
+_MOST_GROWTH = 2.5
 # Lower by less than this, relatively, is rounding.
 _TIE = 1e-13
-# The work of a round, in all and for each site, from which a GPU repays its start and its calls.
-_WORTH_A_GPU, _WORTH_A_GPU_FOR_A_SITE = 1.0, 0.03
+# Single precision serves while the relative error is above this, and a site takes this much work.
+_SINGLE_ABOVE, _WORTH_SINGLE = 4e-7, 3e-3
+_WORTH_THREADS = 0.02
 log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Terms:
+class Conditions:
     """What all the contestants of one search have in common."""
 
     settings: FinetuneSettings
     clock: Clock
     rng: np.random.Generator
-    memory: float
+    memory: float = np.inf
     threads: int = 1
-    lower: Sequence[Tree] = ()  # states to stay orthogonal to
+    lower: Sequence[BlockTree] = ()  # states to stay orthogonal to
     penalty: float = 0.0
 
 
-class Step(NamedTuple):
+class Round(NamedTuple):
     """The best state after one round."""
 
-    bond_dimension: int
+    state: BlockTree
     value: float
     work: float
     seconds: float
+    discarded_weight: float | None = None
+    single: bool = False  # whether `value` is only as exact as single precision
 
 
 class Climb(ABC):
-    """Trees come and go in the input's frame; values are in the problem's units."""
+    """Values are in the problem's units, and `cap` counts multiplets."""
 
-    def __init__(self, name: str, layout: Layout, tree: Tree, terms: Terms) -> None:
-        self.name, self.layout, self.terms, self.problem = name, layout, terms, layout.problem
-        self.history: list[Step] = []
+    def __init__(self, name: str, layout: Layout, start: BlockTree, conditions: Conditions) -> None:
+        self.name, self.layout, self.problem = name, layout, layout.problem
+        self.conditions, self.settings, self.clock = (
+            conditions,
+            conditions.settings,
+            conditions.clock,
+        )
         self.error = np.inf  # an estimate of value − the lowest value that this climb can reach
         self.rounds, self.work = 0, 0.0
         self.stopped = ""  # "goal", or the budget that ran out: "bond", "sweeps" or "time"
-        self.given = tree.bond_dimension > 1
-        self.sweeper = self._sweeper(self.problem.to_own_frame(tree))
-        self.is_complex = self.sweeper.dtype.kind == "c"
-        self.limit = largest_bond(layout, terms.memory, self.is_complex, len(terms.lower))
-        self.limit = min(self.limit, terms.settings.max_bond or self.limit)
-        if self.sweeper.bond_dimension > self.limit:
-            self.sweeper.trim(self.limit)
-        self.cap = self.sweeper.bond_dimension
+        self.held_back = False  # by `max_bond`
+        start = self.problem.entered(start)
+        self.is_complex = layout.operator.is_complex or start.is_complex
+        self.limit = largest_bond(layout, conditions.memory, self.is_complex, len(conditions.lower))
+        self.limit = min(self.limit, most := self.settings.max_bond or 4 * self.limit)
+        if start.multiplets > self.limit or start.bond_dimension > most:
+            start = truncated(start, most if start.multiplets <= self.limit else self.limit)[0]
+            if start.bond_dimension > most or not all(one.blocks for one in start.tensors):
+                raise OutsideSector
+        self.dmrg = self._begin(start)
+        self.cap = self._multiplets = self.dmrg.multiplets
         self._gain = self._truncated = np.inf
         self._settling = False  # at the largest χ, once new directions no longer help
-        self._pace = 1.0  # seconds for a unit of work
-        self.value, self._best = self.sweeper.value, self.sweeper.host_tensors()
-        self._record(min(tree.bond_dimension, self.cap))
-        if terms.settings.max_sweeps == 0:
+        self._pace = 1.0  # seconds for a unit of `sweep_work`
+        self.history = [Round(self.dmrg.state(), self.dmrg.value, 0.0, self.clock.elapsed)]
+        if self.settings.max_sweeps == 0:
             self.stopped = "sweeps"
+
+    @property
+    def value(self) -> float:
+        return self.history[-1].value
+
+    @property
+    def state(self) -> BlockTree:
+        """The best so far."""
+        return self.history[-1].state
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self.dmrg.xp is np else "gpu"
 
     @property
     def magnitude(self) -> float:
@@ -88,102 +115,119 @@ class Climb(ABC):
         return max(min(abs(self.value), shifted), 1e-2 * abs(self.value), 1e-3)
 
     @property
-    def converged(self) -> bool:
-        return bool(self.error <= TRUSTED * self.magnitude)
+    def trusted(self) -> float:
+        """The error under which the state counts as converged."""
+        return self.settings.tolerance * self.magnitude
 
-    def tree(self) -> Tree:
-        """The best state so far."""
-        return self.problem.to_input_frame(self.layout.rooted(self._best))
+    @property
+    def goal(self) -> float:
+        """The error at which to stop. While rounds are cheap, more digits are worth having."""
+        return self.trusted / 20 * float(np.clip(self.work / 4, 0.02, 1))
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.error <= self.trusted)
+
+    def value_after(self, work: float) -> float:
+        works, values = np.array([(one.work, one.value) for one in self.history]).T
+        return float(np.interp(np.log(work + 1e-6), np.log(works + 1e-6), values))
 
     def advance(self) -> None:
         """One round: raise χ if that pays, and improve the tensors."""
-        if self.terms.clock.expired():
+        if self.clock.expired():
             self.stopped = "time"
             return
-        self.cap = self._next_cap()
-        began, work = self.terms.clock.elapsed, self.work
+        self.cap, began = self._next_cap(), self.clock.elapsed
         # On small matrices, several threads only wait for each other.
-        large = self._work_at(self.cap) > 0.03 * self.problem.n_sites
-        with using_threads(self.terms.threads if large else 1):
+        threads = self.conditions.threads if self._arithmetic > _WORTH_THREADS else 1
+        blas = threads if self.problem.group is NONE else max(1, threads // 4)
+        with using_threads(blas), sector_threads(threads // blas):
             self._round()
-        self._pace = (self.terms.clock.elapsed - began) / max(self.work - work, 1e-3)
+        self._pace = (self.clock.elapsed - began) / self._work_at(
+            min(self.cap, self.dmrg.multiplets)
+        )
         self.rounds += 1
-        if not self.stopped and self.rounds == self.terms.settings.max_sweeps:
+        if not self.stopped and self.rounds == self.settings.max_sweeps:
             self.stopped = "sweeps"
 
     @abstractmethod
     def _round(self) -> None:
         """Improve the state with bonds of up to `cap`; update `work`, `error` and `stopped`."""
 
-    def _sweeper(self, tree: Tree) -> Sweeper:
-        problem, terms, charges = self.problem, self.terms, None
-        if problem.ups is not None:
-            projected = in_sector(isometric(tree), problem.ups)
-            if projected is None:
-                raise OutsideSector
-            tree, charges = projected
-        lower = [problem.to_own_frame(state) for state in terms.lower]
-        return Sweeper(
-            self.layout, tree, terms.rng, charges=charges, lower=lower, penalty=terms.penalty
-        )
+    def _begin(self, start: BlockTree) -> DMRG:
+        return self._dmrg(start)
 
-    def _keep_if_best(self) -> None:
+    def _dmrg(
+        self, state: BlockTree, single: bool = False, xp: Namespace = np, centre: int | None = None
+    ) -> DMRG:
+        own = self.conditions
+        options = {"lower": own.lower, "penalty": own.penalty, "single": single, "centre": centre}
+        return DMRG(self.layout, state, own.rng, xp=xp, **options)  # type: ignore[arg-type]
+
+    def _record(self, discarded_weight: float | None = None) -> None:
         """Of equal states the first stays, so that a degenerate one is not mixed at random."""
-        if self.sweeper.value < self.value - _TIE * abs(self.value):
-            self.value, self._best = self.sweeper.value, self.sweeper.host_tensors()
-            self._record(self.sweeper.bond_dimension)
-        else:
-            self._record(self.history[-1].bond_dimension)
-
-    def _record(self, bond_dimension: int) -> None:
-        self.history.append(Step(bond_dimension, self.value, self.work, self.terms.clock.elapsed))
+        best, dmrg = self.history[-1], self.dmrg
+        if discarded_weight is None:
+            discarded_weight = best.discarded_weight
+        if dmrg.value < best.value - _TIE * abs(best.value):
+            best = Round(dmrg.state(), dmrg.value, 0, self.clock.elapsed, single=dmrg.single)
+        self.history.append(best._replace(work=self.work, discarded_weight=discarded_weight))
+        # Each χ keeps only its last state.
+        for k, earlier in enumerate(self.history):
+            if earlier.state.bond_dimension >= best.state.bond_dimension:
+                self.history[k] = earlier._replace(state=best.state)
 
     def _work_at(self, cap: int) -> float:
         return sweep_work(self.layout, cap, self.is_complex)
 
+    @property
+    def _arithmetic(self) -> float:
+        """The work for each site of a round at `cap`, less that of the calls."""
+        return (self._work_at(self.cap) - self._work_at(FIRST_BOND)) / self.problem.n_sites
+
     def _next_cap(self) -> int:
         """Each round costs a fixed multiple of the last, so the last few take most of the time."""
-        present = min(self.cap, self.sweeper.bond_dimension)
+        present = min(self.cap, self.dmrg.multiplets)
         if self.error <= self.goal:
             cap = self.cap
         elif not self.rounds:
-            cap = max(FIRST_BOND, present + present // 4)
+            cap = max(
+                FIRST_BOND * (2 if self.problem.group in (U1, SU2) else 1), present + present // 4
+            )
         else:
-            allowed = min(_WORK_GROWTH * self._work_at(present), self.terms.clock.left / self._pace)
-            caps = range(present, 2 * present + 2)
+            left, now = self.clock.left / self._pace, self._work_at(present)
+            # The last two rounds share what time is left, so that neither is cut short.
+            allowed = min(_WORK_GROWTH * now, 0.95 * left)
+            if now * _WORK_GROWTH * 1.5 < left < now * _WORK_GROWTH * (1 + _WORK_GROWTH):
+                allowed = now * ((1 + 4 * left / now) ** 0.5 - 1) / 2
+            caps = range(present, int(_MOST_GROWTH * present) + 2)
             cap = max(self.cap, caps[max(bisect_right(caps, allowed, key=self._work_at) - 1, 0)])
-        settings = self.terms.settings
-        if settings.max_bond and settings.max_sweeps:
-            cap = max(cap, self.limit >> min(max(settings.max_sweeps - self.rounds - 2, 0), 60))
+        if self.settings.max_bond and self.settings.max_sweeps:
+            cap = max(
+                cap, self.limit >> min(max(self.settings.max_sweeps - self.rounds - 2, 0), 60)
+            )
         return min(cap, self.limit)
 
     def _out_of_time(self, work: float = 0.0) -> bool:
-        return self.terms.clock.left <= 0.7 * work * self._pace
-
-    @property
-    def goal(self) -> float:
-        """The error at which to stop. While rounds are cheap, more digits are worth having."""
-        return GOAL * self.magnitude * float(np.clip(self.work / 4, 0.02, 1))
+        return self.clock.left <= work
 
     def _judge(self, gain: float, discarded: float) -> None:
         """Estimate the error from the last gains, which fall geometrically, and the lost weight."""
         gain = abs(gain)
         ratio = np.clip(gain / max(self._gain, 1e-300), 0.25, 0.95)
         unsettled = gain * ratio / (1 - ratio) if self.rounds else np.inf
-        # Once settling, no weight is lost, although the bonds are as tight as before.
         if not self._settling:
             self._truncated = _COST_OF_WEIGHT * discarded
         self.error, self._gain = max(unsettled, self._truncated), gain
+        # `max_bond` and the cutoff can hold a bond below its cap.
+        before, self._multiplets = self._multiplets, self.dmrg.multiplets
+        at_limit = self.cap == self.limit or before >= self._multiplets < self.cap
         if self.error <= self.goal:
             self.stopped = "goal"
         elif self._settling and unsettled <= max(self.goal, 1e-4 * self.error):
             self.stopped = "bond"
-        elif self.cap == self.limit and gain < 0.01 * self._truncated:
+        elif at_limit and gain < 0.01 * self._truncated:
             self._settling = True
-
-
-class OutsideSector(Exception):
-    """A start has no part in the sector of S_z."""
 
 
 class SweepClimb(Climb):
@@ -192,93 +236,120 @@ class SweepClimb(Climb):
     _actions = ACTIONS
     _gpu_tried = False
 
-    def _allowance(self) -> Allowance:
-        return Allowance(self.cap, explore=not self._settling)
-
     def _round(self) -> None:
+        xp = self.dmrg.xp
+        if not self._gpu_tried and gpu.is_due(self.settings, self.problem, self._work_at(self.cap)):
+            self._gpu_tried, xp = True, gpu.library(self.settings)
         try:
-            self._take_gpu_if_it_pays()
-            self._sweep()
-        except (MemoryError, RuntimeError, ImportError, OSError) as error:
-            if self.sweeper.xp is np:
-                raise
-            tag, reason = self.problem.source.tag, str(error).partition("\n")[0]
-            log.warning("%s: the GPU failed at χ = %d (%s); on with the CPU", tag, self.cap, reason)
-            self.sweeper = self._sweeper(self.layout.rooted(self._best))
+            with gpu.guarded(xp):
+                self._settle_in(xp)
+                self._sweep()
+        except gpu.Failure as error:
+            tag = self.problem.source.tag
+            if self.settings.device == "gpu":
+                raise HzlibError(f"{tag}: the GPU failed ({error}). Leave `device` out.") from error
+            log.warning("%s: the GPU failed at χ = %d (%s); on with the CPU", tag, self.cap, error)
+            self.dmrg = self._dmrg(self.state)
+            gpu.release(xp)
 
-    def _take_gpu_if_it_pays(self) -> None:
-        least = max(_WORTH_A_GPU, _WORTH_A_GPU_FOR_A_SITE * self.problem.n_sites)
-        if not self._gpu_tried and self._work_at(self.cap) > least:
-            self._gpu_tried = True
-            if cupy := cupy_on_a_gpu():
-                self.sweeper.move_to(cupy)
+    def _settle_in(self, xp: Namespace) -> None:
+        """Take the precision and the device that this round needs."""
+        least = _SINGLE_ABOVE * self.magnitude * (1 if self.dmrg.single else 30)
+        single = bool(min(self.error, 3 * self._gain) > least and self._arithmetic > _WORTH_SINGLE)
+        if single != self.dmrg.single or xp is not self.dmrg.xp:
+            centre = self.dmrg.environments.centre if single or not self.dmrg.single else None
+            state = self.dmrg.state() if centre else self.state
+            del self.dmrg  # two sets of environments would double the memory
+            self.dmrg = self._dmrg(state, single, xp, centre)
+            if not centre:
+                lowest = self.dmrg.value
+                self.history = [one._replace(value=max(one.value, lowest)) for one in self.history]
+                self.history[-1] = self.history[-1]._replace(value=lowest, single=False)
+
+    def _allowance(self, cap: int) -> Allowance:
+        allowance = Allowance(cap, self.settings.max_bond or np.inf, self.settings.cutoff)
+        return allowance._replace(traded=0.0) if self._settling else allowance
 
     def _sweep(self) -> None:
-        sweeper, before, work = self.sweeper, self.sweeper.value, self.sweeper.work
-        allowance, tolerance = self._allowance(), 0.01 * self.goal**0.5
-        sweeper.coarse = self.error > 1e-6 * self.problem.n_sites
-        tally = sweeper.sweep(allowance, tolerance / 100, self._out_of_time, actions=self._actions)
-        if tally.finished and sweeper.complete:
+        dmrg, before, work = self.dmrg, self.dmrg.value, self.dmrg.work
+        tolerance, present = 1e-4 * self.goal**0.5, min(self.cap, dmrg.multiplets)
+        outwards = self._allowance(round((self.cap * present) ** 0.5) if self.rounds else self.cap)
+        tally = dmrg.sweep(
+            self._allowance(self.cap),
+            tolerance,
+            self._out_of_time,
+            outwards=outwards,
+            actions=self._actions,
+        )
+        self.held_back = tally.held_back
+        if tally.finished and dmrg.complete and not dmrg.single:
             self._solve_exactly()
         elif tally.finished:
             self._conclude(before, tally, tolerance)
         else:
             self.stopped = "time"
-            sweeper.recount()
-        self.work += sweeper.work - work
-        self._keep_if_best()
+            dmrg.energy()
+        self.work += dmrg.work - work
+        self._record(0.0 if self.error == 0 else tally.discarded_weight if tally.finished else None)
 
     def _conclude(self, before: float, tally: Tally, tolerance: float) -> None:
         # The middle node alone can turn the state as a whole, so it gets more steps.
         actions = ACTIONS if self._actions == ACTIONS else 8 * self._actions
-        self.sweeper.optimise(actions, tolerance / 100, out_of_time=self._out_of_time)
+        self.dmrg.optimise(actions, tolerance, out_of_time=self._out_of_time)
         earlier_gain = self._gain
-        self._judge(before - self.sweeper.recount(), tally.discarded)
+        self._judge(before - self.dmrg.value, tally.discarded_weight)
         if self.stopped == "goal" and self._actions == ACTIONS and self._needs_a_deep_sweep:
             self.stopped, self._actions = "", 4 * ACTIONS
         elif self.stopped:
             self.probe()
         # Slow gains that truncation does not explain come from small gaps.
-        elif self.rounds >= 3 and self._gain > max(0.2 * earlier_gain, 100 * tally.marginal):
+        elif self.rounds >= 3 and self._gain > max(0.2 * earlier_gain, 300 * tally.marginal_weight):
             self._actions = min(2 * self._actions, 4 * ACTIONS)
-        elif self._gain < 20 * tally.marginal:
+        elif self._gain < 60 * tally.marginal_weight:
             self._actions = ACTIONS
 
     @property
     def _needs_a_deep_sweep(self) -> bool:
         """A few steps at each node gain nothing visible across a gap that weak bonds make small."""
-        strengths = np.linalg.norm(self.problem.exchange, axis=(1, 2))
+        strengths = np.linalg.norm(self.problem.system.exchange, axis=(1, 2))
         return self._work_at(self.cap) < 0.1 or bool(
             (strengths < 0.1 * strengths.max(initial=0)).any()
         )
 
     def _solve_exactly(self) -> None:
         """Nothing is truncated, so the middle node's lowest eigenvector is the answer."""
-        self.sweeper.recount()
-        if self.given or self.sweeper.residual() < 1e-5:
-            self.sweeper.optimise(300, 1e-8, out_of_time=self._out_of_time)
-            self._keep_if_best()
+        dmrg, options = self.dmrg, {"out_of_time": self._out_of_time}
+        if self.name == "start" or dmrg.residual < 1e-5:
+            dmrg.optimise(300, 1e-8, **options)  # type: ignore[arg-type]
+            self._record()
         # Strong noise gives the same chance to the symmetry sectors that the sweeps have left.
-        if self.sweeper.optimise(3000, 1e-8, shake=30, out_of_time=self._out_of_time):
+        if dmrg.optimise(3000, 1e-8, shake=30, **options):  # type: ignore[arg-type]
             self.error, self.stopped = 0.0, "goal"
 
     def probe(self) -> None:
         """Look for a lower state that the bases hold but small steps do not reach."""
-        self._keep_if_best()
-        self.sweeper.optimise(80, 1e-8, shake=1, out_of_time=self._out_of_time)
-        if (gain := self.value - self.sweeper.value) > self.goal:
+        self._record()
+        self.dmrg.optimise(80, 1e-8, shake=1, out_of_time=self._out_of_time)
+        if (gain := self.value - self.dmrg.value) > max(self.goal, 1e-5 * self.dmrg.single):
             self.error, self.stopped = max(gain, self.error), ""
-        self._keep_if_best()
+        self._record()
 
 
 class ExactClimb(SweepClimb):
-    """Two sweeps for a good start; then the bonds grow until the middle node spans all states."""
+    """The middle node spans all states of the sector, so that no sweep is needed."""
+
+    def _begin(self, start: BlockTree) -> DMRG:
+        return self._dmrg(completed(self.layout, start), centre=self.layout.topology.home)
 
     def _next_cap(self) -> int:
-        return self.limit if self.rounds >= 2 else min(self.limit, max(self.cap, 16))
+        return self.cap
 
-    def _allowance(self) -> Allowance:
-        return Allowance(self.cap, fill=self.cap == self.limit)
+    def _settle_in(self, xp: Namespace) -> None:
+        if xp is not self.dmrg.xp:
+            self.dmrg = self._dmrg(self.dmrg.state(), False, xp, self.layout.topology.home)
 
-    def _conclude(self, before: float, tally: Tally, tolerance: float) -> None:
-        self.sweeper.recount()
+    def _sweep(self) -> None:
+        work = self.dmrg.work
+        self._solve_exactly()
+        self.work += self.dmrg.work - work
+        self._record(0.0)

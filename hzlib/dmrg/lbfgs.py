@@ -11,6 +11,7 @@ from hzlib.dmrg.tangent import Matrix, Polar, charts, with_matrices
 from hzlib.network.couplings import NodeCouplings, compress_couplings
 from hzlib.network.operators import applied, lift
 from hzlib.network.state import Tree
+from hzlib.systems.spin import SPIN
 
 STEPS = 25
 Operators = Inexact[np.ndarray, "k size size"]
@@ -24,9 +25,9 @@ def lbfgs_steps(
     out_of_time: Callable[[], bool],
 ) -> Tree:
     """`STEPS` steps in the chart around `tree`, whose energy is about `error` too high."""
-    maps = compress_couplings(tree.children, problem.system.pairs, problem.exchange)
+    maps = couplings_of(problem, tree)
     atlas = charts(tree, charges, floor=0.01 * error / problem.n_sites)
-    dtype = np.result_type(problem.spin, *{tensor.dtype for tensor in tree.tensors})
+    dtype = np.result_type(_spin(problem), *{tensor.dtype for tensor in tree.tensors})
     ends = np.cumsum([chart.basis.size for chart in atlas.values()])
 
     def moved(point: np.ndarray) -> tuple[Tree, dict[int, Polar]]:
@@ -57,6 +58,17 @@ def lbfgs_steps(
     return moved(found.x)[0]
 
 
+def couplings_of(problem: Problem, tree: Tree) -> list[NodeCouplings]:
+    """Between the operators of `_spin`."""
+    signs = np.outer(*[[1, 1j, 1]] * 2).real if problem.real else 1
+    return compress_couplings(tree.children, problem.system.pairs, problem.system.exchange * signs)
+
+
+def _spin(problem: Problem) -> Operators:
+    """In a real problem, S_y / i stands for S_y."""
+    return (SPIN / np.array([1, 1j, 1])[:, None, None]).real if problem.real else SPIN
+
+
 def energy_and_gradients(
     problem: Problem, maps: Sequence[NodeCouplings], tree: Tree
 ) -> tuple[float, dict[int, Matrix]]:
@@ -65,7 +77,9 @@ def energy_and_gradients(
     Going up, a vertex holds the operators (H, X_1, X_2, …) of its block. Going down, it holds the
     matrices W with which they enter the energy: E = Σ_k Σ_o′o W[k, o′, o] operators[k, o′, o].
     """
-    blocks = [np.concatenate([term[None], problem.spin]) for term in problem.site_terms]
+    spin = _spin(problem)
+    fields = np.tensordot(problem.system.field * [1, not problem.real, 1], spin, 1)
+    blocks = [np.concatenate([term[None], spin]) for term in fields]
     inner = []
     for pair, tensor, (across, from_left, from_right) in zip(
         tree.children, tree.tensors, maps, strict=True

@@ -1,13 +1,12 @@
-"""From a climb, or a bare tree, to the state that is returned."""
+"""From a climb, or a bare state, to what is returned."""
 
 from collections.abc import Mapping
 
-import numpy as np
-
-from hzlib.dmrg.climb import Climb, Terms
-from hzlib.network.expectation import tree_energy
-from hzlib.network.state import Tree
-from hzlib.store.states import RefinedState, Stage
+from hzlib.dmrg.climb import Climb, Conditions, Round
+from hzlib.dmrg.result import RefinedState, Stage
+from hzlib.network.block_state import BlockTree
+from hzlib.network.environments import expectation
+from hzlib.network.expectation import energy_of
 from hzlib.systems.hamiltonian import Hamiltonian
 
 CLEARLY_LOWER = -1e-12
@@ -17,75 +16,97 @@ BUDGETS = {
     "time": "the time ran out; raise `seconds`",
     "sweeps": "the sweeps ran out; raise `max_sweeps`",
     "bond": "χ reached its limit; raise `max_bond`",
-    "memory": "χ reached what the memory holds",
-    "goal": "no other start has confirmed the energy; raise the budgets",
+    "cutoff": "the cutoff keeps χ from growing; lower `cutoff`",
+    "memory": "χ reached what the memory holds; give it more memory, or set `max_bond`",
+    "goal": "no other start has confirmed the energy; raise `seconds`, or try another `seed`",
 }
 
 
 def state_of(
     system: Hamiltonian,
-    tree: Tree,
-    terms: Terms,
+    state: BlockTree,
+    conditions: Conditions,
     shape: str,
     converged: bool,
     energy: float | None = None,
 ) -> RefinedState:
     """`energy`, if known, is without the offset."""
-    energy = float((tree_energy(system, tree).total if energy is None else energy) + system.offset)
+    energy = float((energy_of(system, state) if energy is None else energy) + system.offset)
     return RefinedState(
-        tree,
+        state,
         energy,
         system.fingerprint,
-        stages=(Stage(tree.bond_dimension, energy, terms.clock.elapsed),),
+        stages=(Stage(state.bond_dimension, energy, conditions.clock.elapsed),),
         converged=converged,
-        seconds=terms.clock.elapsed,
+        seconds=conditions.clock.elapsed,
         warnings=() if converged else (f"Not converged: {BUDGETS['time']}.",),
-        method=terms.settings.method,
+        method=conditions.settings.method,
         shape=shape,
         sz=system.sz,
     )
 
 
 def state_from(climb: Climb, confirmed: bool) -> RefinedState:
-    source, settings = climb.problem.source, climb.terms.settings
+    problem, settings, stages = climb.problem, climb.settings, stages_of(climb)
     converged, reason = bool(confirmed) and climb.converged, climb.stopped or "time"
-    if reason == "bond" and climb.limit != settings.max_bond:
-        reason = "memory"
+    if reason == "bond" and not climb.held_back and climb.limit != settings.max_bond:
+        reason = "memory" if climb.cap == climb.limit else "cutoff"
+    energy = problem.in_input_units(contracted(climb, climb.history[-1]))
     return RefinedState(
-        climb.tree(),
-        climb.problem.in_input_units(climb.value),
-        source.fingerprint,
-        stages=stages_of(climb),
-        seconds=climb.terms.clock.elapsed,
+        climb.state,
+        energy,
+        problem.source.fingerprint,
+        stages=(*stages[:-1], stages[-1]._replace(energy=energy)),
+        seconds=climb.clock.elapsed,
         converged=converged,
         warnings=() if converged else (f"Not converged: {BUDGETS[reason]}.",),
         method=settings.method,
         shape=climb.name,
-        sz=source.sz,
+        sz=problem.source.sz,
+        error=float(climb.error * problem.source.scale) if climb.error < float("inf") else None,
+        device=climb.device,
     )
 
 
+def contracted(climb: Climb, result: Round) -> float:
+    """The round's ⟨H⟩ in double precision and with no penalty, in the problem's units."""
+    if not result.single and not climb.conditions.lower:
+        return result.value
+    return expectation(climb.layout.operator, result.state) + climb.problem.field_energy
+
+
+def best_rounds(climb: Climb) -> list[Round]:
+    """The last round at each χ, by rising χ and falling energy."""
+    rounds: list[Round] = []
+    for result in climb.history:
+        bond = result.state.bond_dimension
+        rounds = [*(one for one in rounds if one.state.bond_dimension < bond), result]
+    return rounds
+
+
 def stages_of(climb: Climb) -> tuple[Stage, ...]:
-    """The best energy at each χ, and when it was first reached."""
-    stages: list[Stage] = []
-    for step in climb.history:
-        stage = Stage(step.bond_dimension, climb.problem.in_input_units(step.value), step.seconds)
-        if not stages or stage.energy < stages[-1].energy:
-            stages = [*(one for one in stages if one.bond_dimension < stage.bond_dimension), stage]
-    return tuple(stages)
+    return tuple(
+        Stage(
+            one.state.bond_dimension,
+            climb.problem.in_input_units(one.value),
+            one.seconds,
+            one.discarded_weight,
+        )
+        for one in best_rounds(climb)
+    )
 
 
 def best_of(
     system: Hamiltonian,
     state: RefinedState,
-    terms: Terms,
-    entrants: Mapping[str, Tree],
+    conditions: Conditions,
+    entrants: Mapping[str, BlockTree],
     tie: float = CLEARLY_LOWER,
 ) -> RefinedState:
     """`state`, unless an entrant is lower, by more than −`tie` for each site in H's scale."""
-    for name, tree in entrants.items():
-        other = state_of(system, tree, terms, name, state.converged)
-        allowed = tree.bond_dimension <= (terms.settings.max_bond or np.inf)
-        if allowed and other.energy < state.energy + tie * system.scale * system.n_sites:
-            state = other
+    for name, entrant in entrants.items():
+        if entrant.bond_dimension <= (conditions.settings.max_bond or entrant.bond_dimension):
+            other = state_of(system, entrant, conditions, name, state.converged)
+            if other.energy < state.energy + tie * system.scale * system.n_sites:
+                state = other
     return state

@@ -8,29 +8,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hzlib.dmrg.problem import frames
-from hzlib.network.state import Tree, turned
-from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.spin import SPIN
+from hzlib.dmrg.problem import Problem, frames, is_even_in_time
+from hzlib.network.block_state import rotated
+from hzlib.network.state import Tree
+from hzlib.tensors.groups import U1
 
 
-def partners(system: Hamiltonian, tree: Tree) -> Iterator[Tree]:
-    """The state under time reversal and the rotations by π, where they leave H unchanged."""
-    system = system.normalised()
-    if not system.field.any():
+def partners(problem: Problem, tree: Tree) -> Iterator[Tree]:
+    """The state under time reversal and the rotations by π, where they may leave H unchanged.
+
+    Many-site terms are not looked at: a false partner only costs a try.
+    """
+    if problem.group is U1 and problem.total:
+        return
+    system = problem.source.normalised()
+    if is_even_in_time(system):
         tensors = tuple(tensor.conj() for tensor in tree.tensors)
-        yield turned(Tree(tree.children, tensors, tree.top.conj()), lambda _: (2j * SPIN[1]).real)
+        yield rotated(Tree(tree.children, tensors, tree.top.conj()), np.diag([-1.0, 1, -1]))
     axes = np.concatenate([frames(system)[0], frames(system)[-1]])
+    matrices = np.concatenate([system.exchange, system.single_ion])
     for k, axis in enumerate(axes):
         rotation = 2 * np.outer(axis, axis) - np.eye(3)
-        changes = rotation @ system.exchange @ rotation - system.exchange
-        change = max(
-            np.abs(changes).max(initial=0), np.abs(system.field @ rotation - system.field).max()
-        )
-        if change < 1e-12 and np.abs(axes[:k] @ axis).max(initial=0) < 0.99:
-            yield turned(
-                tree, lambda _, axis=axis: np.real_if_close(2 * np.tensordot(axis, SPIN, 1))
-            )
+        changes = rotation @ matrices @ rotation - matrices, system.field @ rotation - system.field
+        is_new = np.abs(axes[:k] @ axis).max(initial=0) < 0.99
+        if is_new and max(np.abs(change).max() for change in changes) < 1e-12:
+            yield rotated(tree, rotation)
 
 
 def superposed(first: Tree, second: Tree) -> Tree:

@@ -1,124 +1,169 @@
-"""A Hamiltonian as the refinement sees it: in units of its own scale, and real where possible."""
+"""A Hamiltonian as DMRG sees it: in units of its own scale, in one group's frame and sector."""
 
 import dataclasses
 from functools import cached_property
-from math import comb
+from math import isqrt
 
 import numpy as np
-from jaxtyping import Complex, Float, Inexact
+from jaxtyping import Float
 
-from hzlib.network.state import Tree, turned
+from hzlib.network.block_state import BlockTree, Rotation, abelian, in_sector, plain
+from hzlib.network.schmidt import within
+from hzlib.systems.conserved import conserved, in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.spin import SPIN
+from hzlib.tensors.groups import NONE, SU2, U1, Z2, Group, group_named
 
 _ROUNDING = 1e-14
 # S_y = i × a real matrix, so H is real when S_y appears only in S_y S_y terms.
 _ODD_IN_Y = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], bool)
+# A start that changes its group is written out on the way, in at most this many numbers.
+_LARGEST_START = 2**24
+
+
+class OutsideSector(Exception):
+    """A start has no part in the sector, or none that fits within `max_bond`."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Problem:
-    """`system` is (H − offset) / scale, in the spins S′ = rotation · S."""
+    """`system` is (H − offset) / scale, in the spins S′ = rotation · S.
+
+    The state has the charge `total` under `group`, and `totals` are those that it may have. Under
+    SU(2), the tensors know nothing of the field zeeman × Σ S′_z.
+    """
 
     source: Hamiltonian
     system: Hamiltonian
-    rotation: Float[np.ndarray, "3 3"]
-    real: bool
-    ups: int | None  # the number of up spins in the sector to solve in
+    rotation: Rotation
+    group: Group = NONE
+    total: int = 0
+    totals: range = range(1)
+    zeeman: float = 0.0
 
     @property
     def n_sites(self) -> int:
         return self.system.n_sites
 
+    @cached_property
+    def real(self) -> bool:
+        return is_real(self.system)
+
     @property
-    def spin(self) -> Inexact[np.ndarray, "3 2 2"]:
-        """The operators that `exchange` couples; in a real problem S_y / i stands for S_y."""
-        return (SPIN / np.array([1, 1j, 1])[:, None, None]).real if self.real else SPIN
+    def member(self) -> int:
+        """2m of the multiplet's lowest member, or of the one that was asked for."""
+        if self.group is not SU2:
+            return 0
+        if self.source.sz is not None:
+            return round(2 * self.source.sz)
+        return -self.total if self.zeeman > 0 else self.total
 
-    @cached_property
-    def exchange(self) -> Float[np.ndarray, "bonds 3 3"]:
-        signs = np.where(_ODD_IN_Y, 0, np.diag([0, -2, 0]) + 1) if self.real else 1
-        return self.system.exchange * signs
+    @property
+    def field_energy(self) -> float:
+        """What the tree operator leaves out."""
+        return self.zeeman * self.member / 2
 
-    @cached_property
-    def site_terms(self) -> Inexact[np.ndarray, "sites 2 2"]:
-        return np.tensordot(self.system.field * [1, not self.real, 1], self.spin, 1)
-
-    def block_states(self, size: int) -> int:
-        """How many states of `size` sites the sector leaves possible; capped far beyond any χ."""
-        if self.ups is None:
-            return 2 ** min(size, 40)
-        counts = range(max(0, size - self.n_sites + self.ups), min(size, self.ups) + 1)
-        if size > 40 and len(counts) > 8:
-            return 2**40
-        return sum(comb(size, count) for count in counts)
+    def in_sector(self, total: int) -> "Problem":
+        return dataclasses.replace(self, total=total)
 
     def in_input_units(self, energy: float) -> float:
         return float(energy * self.source.scale + self.source.offset)
 
-    def to_own_frame(self, tree: Tree) -> Tree:
-        """Real if the problem is, and the tensors are but for rounding."""
-        if self._spinor_map is not None:
-            tree = turned(tree, lambda _: self._spinor_map)
-        arrays = (*tree.tensors, tree.top)
-        if self.real and all(np.abs(array.imag).max() < 1e-13 for array in arrays):
-            return Tree(tree.children, tuple(tensor.real for tensor in tree.tensors), tree.top.real)
-        return tree
+    def nearest_total(self, moment: Float[np.ndarray, " 3"]) -> int:
+        """The sector of a state with this total spin vector, given in the input's frame."""
+        along = 2 * self.rotation[2] @ moment
+        wanted = {
+            SU2: abs(along) if self.zeeman else 2 * np.linalg.norm(moment) - 0.5,
+            U1: along + 1e-3,
+            Z2: round(self.system.spins.sum() - along / 2) % 2,
+        }.get(self.group, 0)
+        place = round((wanted - self.totals[0]) / self.totals.step)
+        return self.totals[min(max(place, 0), len(self.totals) - 1)]
 
-    def to_input_frame(self, tree: Tree) -> Tree:
-        return (
-            tree if self._spinor_map is None else turned(tree, lambda _: self._spinor_map.conj().T)
-        )
-
-    @cached_property
-    def _spinor_map(self) -> Complex[np.ndarray, "2 2"] | None:
-        """U with U† S_a U = Σ_b rotation[a, b] S_b, or None for no rotation."""
-        if np.array_equal(self.rotation, np.eye(3)):
-            return None
-        new_x, _, new_z = np.tensordot(self.rotation, SPIN, 1)
-        up = np.linalg.eigh(new_z)[1][:, 1]
-        return np.stack([up, 2 * new_x @ up]).conj()
+    def entered(self, state: BlockTree) -> BlockTree:
+        """Any state, as one of this group, frame and sector. Raises OutsideSector."""
+        same_frame = np.allclose(state.rotation, self.rotation, rtol=0, atol=1e-12)
+        if state.group is self.group and (same_frame or self.group is SU2):
+            if state.total != self.total:
+                raise OutsideSector
+            return dataclasses.replace(state, rotation=self.rotation, member=self.member)
+        if self.group is SU2:
+            raise OutsideSector
+        if (state.group, self.group) == (SU2, U1) and self.total in range(
+            -state.total, state.total + 1, 2
+        ):
+            return abelian(dataclasses.replace(state, rotation=self.rotation, member=self.total))
+        free = plain(within(state, _LARGEST_START)[0].dense(), self.rotation)
+        if (
+            found := free if self.group is NONE else in_sector(free, self.group, self.total)
+        ) is None:
+            raise OutsideSector
+        return found
 
 
 def pose(source: Hamiltonian) -> Problem:
-    """Normalise `source`, and rotate all spins alike if that makes H real."""
+    """With no group and no sector, and with all spins turned alike if that makes H real."""
     system = source.normalised()
-    ups = None if source.sz is None else round(source.n_sites / 2 + source.sz)
-    for rotation in frames(system) if ups is None else [np.eye(3)]:
-        if is_real(rotated := rotated_alike(system, rotation)):
-            return Problem(source, rotated, rotation, True, ups)
-    return Problem(source, system, np.eye(3), False, ups)
-
-
-def sectors_of(problem: Problem) -> Problem | None:
-    """The problem in a frame where it conserves S_z, if its lowest sector is still to be found."""
-    system = problem.source.normalised()
-    isotropic = np.allclose(system.exchange, system.exchange[:, :1, :1] * np.eye(3), 0, _ROUNDING)
-    if problem.ups is not None or (isotropic and not system.field.any()):
-        return None
     for rotation in frames(system):
-        if (rotated := rotated_alike(system, rotation)).conserves_sz:
-            return Problem(problem.source, rotated, rotation, is_real(rotated), None)
-    return None
+        if is_real(turned := in_frame(system, rotation)):
+            return Problem(source, turned, rotation)
+    return Problem(source, in_frame(system, np.eye(3)), np.eye(3))
 
 
-def rotated_alike(system: Hamiltonian, rotation: Float[np.ndarray, "3 3"]) -> Hamiltonian:
-    exchange, field = rotation @ system.exchange @ rotation.T, system.field @ rotation.T
-    return dataclasses.replace(system, exchange=exchange, field=field, sz=None)
+def families(source: Hamiltonian, total_spin: float | None = None) -> list[Problem]:
+    """The problem under H's largest group; then, if it may, under one that lets the state order.
+
+    In a field that conserves S_z, and in a sector that was asked for, no state may break it.
+    """
+    found, most = conserved(source), round(2 * source.spins.sum())
+    if found.group == "none":
+        return [pose(source)]
+    group, system = group_named(found.group), in_frame(source.normalised(), found.rotation)
+
+    def problem(group: Group, first: int, last: int, zeeman: float = 0.0) -> Problem:
+        totals = range(first, last + 1, 1 if group is Z2 else 2)
+        return Problem(source, system, found.rotation, group, first, totals, zeeman)
+
+    if group is Z2:
+        return [problem(Z2, 0, 1), pose(source)]
+    fixed = None if source.sz is None else round(2 * source.sz)
+    axial = problem(U1, -most, most) if fixed is None else problem(U1, fixed, fixed)
+    ordered = [] if fixed is not None or source.field.any() else [pose(source)]
+    if group is U1:
+        return [axial, *ordered]
+    zeeman = found.zeeman / source.scale
+    if total_spin is not None:
+        return [problem(SU2, round(2 * total_spin), round(2 * total_spin), zeeman)]
+    least = max(round(4 * source.spins.max()) - most, most % 2, abs(fixed or 0))
+    return [problem(SU2, least, most, zeeman), *(ordered or [axial])]
 
 
 def is_real(system: Hamiltonian) -> bool:
-    odd = np.concatenate([system.exchange[:, _ODD_IN_Y].ravel(), system.field[:, 1]])
-    return bool(np.abs(odd).max() <= _ROUNDING)
+    matrices = np.concatenate([system.exchange, system.single_ion])
+    odd = np.concatenate([matrices[:, _ODD_IN_Y].ravel(), system.field[:, 1]])
+    return bool(np.abs(odd).max() <= _ROUNDING) and all(
+        # Within each rank, every second multipole is imaginary.
+        abs(weight) <= _ROUNDING or not sum((k - isqrt(k) ** 2) % 2 for _, k in monomial) % 2
+        for monomial, weight in system.expanded_terms.items()
+    )
 
 
-def frames(system: Hamiltonian) -> list[Float[np.ndarray, "3 3"]]:
+def is_even_in_time(system: Hamiltonian) -> bool:
+    """Whether H is unchanged when all spins are reversed."""
+    return not system.field.any() and not any(
+        weight and sum(isqrt(k) for _, k in monomial) % 2
+        for monomial, weight in system.expanded_terms.items()
+    )
+
+
+def frames(system: Hamiltonian) -> list[Rotation]:
     """Rotations that may make H real. The weakest axis is tried as y first, since no real product
     state points along y."""
-    exchange = system.exchange
-    strength = np.einsum("bij,bkj->ik", exchange, exchange) + system.field.T @ system.field
+    matrices = np.concatenate([system.exchange, system.single_ion])
+    strength = np.einsum("bij,bkj->ik", matrices, matrices) + system.field.T @ system.field
     cyclic = [np.roll(np.eye(3), shift, axis=0) for shift in range(3)]
     cyclic.sort(key=lambda frame: np.round(frame[1] @ strength @ frame[1], 9))
+    if system.terms:  # in an oblique frame, a product of n spins has 3ⁿ parts
+        return cyclic
     # An axis that H does not mix with the other two is an eigenvector of `strength`.
     axes = np.linalg.eigh(strength)[1].T
     axes *= np.sign(np.linalg.det(axes))

@@ -6,15 +6,16 @@ import numpy as np
 from jaxtyping import Float
 
 from hzlib.dmrg.annealing import Annealer
-from hzlib.dmrg.basis import IMPOSSIBLE, joint_charges
 from hzlib.dmrg.problem import Problem
 from hzlib.dmrg.sector_annealing import anneal_in_sector
-from hzlib.network.state import Children, Tree, subtree_sizes
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.groups import U1
 
 
 def classical_axes(system: Hamiltonian) -> Float[np.ndarray, "sites 3"] | None:
     """Each site's axis, if H uses only one component of each spin and so all its terms commute."""
+    if system.terms or system.single_ion.any():
+        return None
     exchange, field = system.exchange / system.scale, system.field / system.scale
     owners = np.concatenate([np.repeat(system.pairs.T.ravel(), 3), np.arange(system.n_sites)])
     used = np.concatenate(
@@ -27,14 +28,26 @@ def classical_axes(system: Hamiltonian) -> Float[np.ndarray, "sites 3"] | None:
     return axes if np.abs(np.cross(used, axes[owners])).max() <= 1e-13 else None
 
 
+def as_spin_halves(system: Hamiltonian) -> Hamiltonian:
+    """Spins ½ with the same exchange and field energy in every product of coherent states."""
+    if system.is_quadratic_spin_half:
+        return system
+    lengths = 2 * system.spins
+    exchange = system.exchange * lengths[system.pairs].prod(axis=1)[:, None, None]
+    return Hamiltonian(system.n_sites, system.pairs, exchange, system.field * lengths[:, None])
+
+
 def mean_fields(
     problem: Problem, rng: np.random.Generator, out_of_time: Callable[[], bool], effort: int = 1
 ) -> list[Float[np.ndarray, "sites 3"]]:
-    """The spin directions of low product states of different energies, lowest first.
+    """Low product states of different energies, lowest first, as directions in the input's frame.
 
-    They are real if the problem is, and have about the S_z of its sector.
+    They are real if the problem is, and under U(1) have about the S_z of its sector. Single-ion
+    and many-site terms are left to the sweeps.
     """
-    n_sites, ups, system = problem.n_sites, problem.ups, problem.system
+    n_sites, system, ups = problem.n_sites, as_spin_halves(problem.system), None
+    if problem.group is U1:
+        ups = round(n_sites * (1 + problem.total / (2 * problem.system.spins.sum())) / 2)
     axes = np.eye(3)[[0, 2]] if problem.real else np.eye(3)
     annealer = Annealer(system, np.tile(axes, (n_sites, 1, 1)))
     replicas, sweeps = int(np.clip(8000 // n_sites, 2, 32)), int(np.clip(2 * n_sites, 20, 300))
@@ -49,50 +62,12 @@ def mean_fields(
     distinct = np.flatnonzero(np.diff(energies, prepend=-np.inf) > tie)
     if energies[0] <= unfrustrated + tie:
         distinct = distinct[:1]
-    return [annealer.vectors(spins[:, :, replica]) for replica in distinct]
+    return [annealer.vectors(spins[:, :, replica]) @ problem.rotation for replica in distinct]
 
 
 def product_energy(system: Hamiltonian, vectors: Float[np.ndarray, "sites 3"]) -> float:
-    """⟨H⟩ − offset when spin i points along vectors[i]."""
+    """The exchange and field energy when spin i points along vectors[i]."""
+    system = as_spin_halves(system)
     first, second = vectors[system.pairs.T]
     exchange = np.einsum("ba,bac,bc->", first, system.exchange, second)
     return float(exchange / 4 + (system.field * vectors).sum() / 2)
-
-
-def sector_tree(children: Children, vectors: Float[np.ndarray, "sites 3"], ups: int) -> Tree:
-    """The part with `ups` up spins of a product state, tilted to have that many on average.
-
-    Each bond keeps the few counts of up spins nearest to their mean.
-    """
-    n_sites, sizes = len(vectors), subtree_sizes(children).tolist()
-    heights, low, high = np.arctanh(0.999 * vectors[:, 2]), -20.0, 20.0
-    for _ in range(50):
-        chances = (1 + np.tanh(heights + (tilt := (low + high) / 2))) / 2
-        low, high = (tilt, high) if chances.sum() < ups else (low, tilt)
-    chances = chances.clip(1e-9, 1 - 1e-9)
-    x, y, _ = vectors.T
-    phases = np.exp(1j * np.arctan2(y, x)) if y.any() else np.where(x < 0, -1, 1)
-    amplitudes = list(np.sqrt([chances, 1 - chances]).T * np.stack([np.ones(n_sites), phases], 1))
-    means, counts, tensors = chances.tolist(), [np.array([1, 0])] * n_sites, []
-    for vertex, (left, right) in enumerate(children.tolist(), n_sites):
-        means.append(means[left] + means[right])
-        rows = joint_charges(counts[left], counts[right], ups, n_sites - sizes[vertex])
-        possible = np.unique(rows[rows != IMPOSSIBLE])
-        counts.append(possible[np.abs(possible - means[vertex]) < 3])
-        matrix = np.outer(amplitudes[left], amplitudes[right]).reshape(-1, 1)
-        matrix = matrix * (rows[:, None] == counts[vertex])
-        norms = np.linalg.norm(matrix, axis=0)
-        amplitudes.append(norms / norms.max())
-        tensors.append((matrix / norms).reshape(len(counts[left]), len(counts[right]), -1))
-    return Tree(children, tuple(tensors), np.ones(1))
-
-
-def product_tree(children: Children, vectors: Float[np.ndarray, "sites 3"]) -> Tree:
-    """The tree with χ = 1 in which spin i points along vectors[i]."""
-    x, y, z = vectors.T
-    across = x + 1j * y if y.any() else x
-    spinors = np.where(z >= 0, [1 + z, across], [across.conj(), 1 - z]).T
-    spinors = spinors / np.linalg.norm(spinors, axis=1, keepdims=True)
-    states = [*spinors, *[np.ones(1)] * len(children)]
-    tensors = tuple(np.outer(states[a], states[b])[:, :, None] for a, b in children.tolist())
-    return Tree(children, tensors, states[-1])

@@ -1,57 +1,82 @@
 """Tree shapes for a coupling graph: a chain in a good order, and recursive bisections."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from hzlib.dmrg.costs import EXACT_UP_TO
+from hzlib.dmrg.costs import EXACT_BITS
 from hzlib.network.bisection import bisection_shape
 from hzlib.network.graph import components, coupling_graph, cut_profiles, smooth_modes, spread_order
 from hzlib.network.state import Children, chain_shape, subtree_sizes
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.groups import SU2, U1, Group
 
-SMALL = 16
+SMALL_BITS = 16
 """Up to this size, three bonds of at most 64 states hold any state, and no race is needed."""
+_CHAIN_WINS_WITH_BLOCKS = 2.0
 
 
-def candidate_shapes(
-    system: Hamiltonian,
-    max_bond: int | None,
-    rng: np.random.Generator,
-    check_time: Callable[[], None],
-) -> dict[str, Children]:
-    """The shapes worth racing, by name. Those that the cuts alone rule out are left out."""
-    n_sites = system.n_sites
-    if n_sites <= 3:
-        return {"chain": chain_shape(range(n_sites))}
-    graph = coupling_graph(system)
-    if holds_any_state(n_sites, max_bond):
-        return {"thirds": bisection_shape(graph, rng, check_time, thirds=True)}
-    order = chain_order(graph, rng)
-    chain = {"chain": chain_shape(order)}
-    chain_cut = cut_profiles(graph.tocoo(), order[None]).mean()
-    # A block in the middle of a tree has two ends, where a block of a chain has one.
-    if chain_cut <= 0.7 * graph.sum() / n_sites:
-        if n_sites > EXACT_UP_TO:
-            return chain
-        return chain | {"thirds": bisection_shape(graph, rng, check_time, thirds=True)}
-    trees = {"halves": bisection_shape(graph, rng, check_time)}
-    if n_sites > 2 * SMALL:
-        tree_cut = _typical_cut(graph, trees["halves"])
-        if chain_cut < 0.7 * tree_cut:
-            return chain
-        if chain_cut > 2.5 * tree_cut:
-            return trees
-    if n_sites <= 200:
-        trees["thirds"] = bisection_shape(graph, rng, check_time, thirds=True)
-    return chain | trees
+class Shapes(dict[str, Children]):
+    """The shapes `chain`, `halves` and `thirds`, each found when it is first asked for."""
 
+    def __init__(
+        self,
+        system: Hamiltonian,
+        max_bond: int | None,
+        rng: np.random.Generator,
+        check_time: Callable[[], None],
+    ) -> None:
+        self.graph, self.rng, self.check_time = coupling_graph(system), rng, check_time
+        self.n_sites, self.max_bond = system.n_sites, max_bond or np.inf
+        self.bits = float(np.log2(2 * system.spins + 1).sum())
+        self.only = ""
+        self.is_small = self.bits <= EXACT_BITS + 1e-9  # enough to be solved with no truncation
 
-def holds_any_state(n_sites: int, max_bond: int | None) -> bool:
-    """Whether a small system's tree of thirds may grow until nothing is truncated."""
-    return n_sites <= SMALL and (max_bond is None or max_bond >= 2 ** -(-n_sites // 3))
+    def keep_only(self, name: str, children: Children) -> None:
+        self[name], self.only = children, name
+
+    def __missing__(self, name: str) -> Children:
+        if name == "chain":
+            self[name] = chain_shape(self._order)
+        else:
+            thirds = name == "thirds"
+            self[name] = bisection_shape(self.graph, self.rng, self.check_time, thirds=thirds)
+        return self[name]
+
+    @cached_property
+    def _order(self) -> Int[np.ndarray, " sites"]:
+        return chain_order(self.graph, self.rng) if self.n_sites > 3 else np.arange(self.n_sites)
+
+    @cached_property
+    def chain_cut(self) -> float:
+        """The mean weight across the chain's bonds."""
+        return float(cut_profiles(self.graph.tocoo(), self._order[None]).mean())
+
+    def candidates(self, group: Group) -> list[str]:
+        """The shapes worth racing. Those that the cuts alone rule out are left out."""
+        if self.only or self.n_sites <= 3:
+            return [self.only or "chain"]
+        # A branching node has far more blocks than a chain's, and each costs its calls.
+        blocks = group in (U1, SU2)
+        if self.bits <= SMALL_BITS and self.max_bond >= 2 ** np.ceil(
+            self.bits / (2 if blocks else 3)
+        ):
+            return ["chain" if blocks else "thirds"]
+        # A block in the middle of a tree has two ends, where a block of a chain has one.
+        if self.chain_cut <= 0.7 * self.graph.sum() / self.n_sites:
+            return ["chain", "thirds"] if self.is_small and not blocks else ["chain"]
+        if self.n_sites > (SMALL_BITS if blocks else 2 * SMALL_BITS):
+            ratio = self.chain_cut / _typical_cut(self.graph, self["halves"])
+            if ratio < (_CHAIN_WINS_WITH_BLOCKS if blocks else 0.7):
+                return ["chain"]
+            if ratio > (4 if blocks else 2.5):
+                return ["halves"]
+            if blocks:
+                return ["chain", "halves"]
+        return ["chain"] if blocks else ["chain", "halves", "thirds"][: 2 + (self.n_sites <= 200)]
 
 
 def chain_order(graph: sparse.csr_array, rng: np.random.Generator) -> Int[np.ndarray, " sites"]:
@@ -125,8 +150,10 @@ def _typical_cut(graph: sparse.csr_array, children: Children) -> float:
     for left, right in children.tolist():
         members.append(members[left] + members[right])
     large = np.flatnonzero(np.minimum(sizes, n_sites - sizes) > 6)
+    if not len(large):
+        return 1e-9
     sites = np.concatenate([members[vertex] for vertex in large])
     rows = np.repeat(np.arange(len(large)), sizes[large])
     inside = sparse.csr_array((np.ones(len(sites)), (rows, sites)), shape=(len(large), n_sites))
     reach = inside @ graph
-    return float(reach.sum() - (reach * inside).sum()) / len(large)
+    return float(reach.sum() - (reach * inside).sum()) / len(large) + 1e-9

@@ -1,8 +1,7 @@
-"""The lowest states of one Hamiltonian."""
+"""The lowest state of one Hamiltonian, by DMRG."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -10,26 +9,30 @@ import numpy as np
 from hzlib.clock import Clock, OutOfTime
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.devices import available_memory, blas_threads, using_threads
-from hzlib.dmrg import parts, search
+from hzlib.dmrg import parts
+from hzlib.dmrg.accuracy import with_variances
 from hzlib.dmrg.classical import classical_search
-from hzlib.dmrg.climb import GOAL, Climb, OutsideSector, Terms
-from hzlib.dmrg.costs import EXACT_UP_TO, largest_bond, memory_needed
-from hzlib.dmrg.entries import climb_of, product_start
-from hzlib.dmrg.layout import Layout
-from hzlib.dmrg.levels import check_request, with_excited_states
+from hzlib.dmrg.climb import Climb, Conditions
+from hzlib.dmrg.costs import check_memory
+from hzlib.dmrg.field import PREPARED_AT_ONCE, Field
 from hzlib.dmrg.outcomes import BUDGETS, CLEARLY_LOWER, best_of, stages_of, state_from, state_of
-from hzlib.dmrg.problem import Problem, pose
-from hzlib.dmrg.product import classical_axes, mean_fields, product_energy, product_tree
-from hzlib.dmrg.shapes import SMALL, candidate_shapes
+from hzlib.dmrg.problem import OutsideSector, families, pose
+from hzlib.dmrg.product import as_spin_halves, classical_axes, product_energy
+from hzlib.dmrg.result import RefinedState, Stage
+from hzlib.dmrg.search import Search
+from hzlib.dmrg.shapes import Shapes
+from hzlib.dmrg.starts import product_tree, tree_of_sites
 from hzlib.errors import HzlibError
+from hzlib.network.assembly import site_energies
+from hzlib.network.block_state import BlockTree, plain
 from hzlib.network.graph import components, coupling_graph, spread_order
-from hzlib.network.state import Children, Tree, balanced_shape, chain_shape
-from hzlib.store.states import RefinedState, Stage
+from hzlib.network.state import Children, Tree, balanced_shape
+from hzlib.systems.conserved import conserved
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.groups import NONE, U1
 
 _MOST_PARTS = 500
-_SMALL_BOND = 16
-_PREPARED_AT_ONCE = 200  # sites
+Entrants = Mapping[str, BlockTree]
 Report = Callable[[Callable[[], RefinedState], Stage], None]
 """Called after each round with a function that builds the best state, and with its stage."""
 
@@ -39,171 +42,166 @@ def refine(
     settings: FinetuneSettings,
     *,
     seed: int = 0,
-    entrants: Mapping[str, Tree] | None = None,
+    entrants: Entrants | None = None,
     keep_shape: bool = False,
     spent: float = 0.0,
     report: Report = lambda state, stage: None,
 ) -> RefinedState:
-    """The lowest state in the sector `system.sz`, and the next ones if `settings` ask for them.
+    """The lowest state with `system.sz` and `settings.total_spin`, where those are set.
 
     `entrants` race against shapes of our own, or with `keep_shape` go on alone. `spent` seconds of
     the budget are gone already.
     """
-    check_request(system, settings)
-    clock, rng = Clock.start(settings.seconds, spent), np.random.default_rng(seed)
-    memory = 0.8 * available_memory() if system.n_sites > SMALL else np.inf
-    threads = blas_threads()
+    notes: tuple[str, ...] = ()
+    if settings.method != "sweep" and not (
+        system.is_quadratic_spin_half and settings.total_spin is None
+    ):
+        notes = (
+            f"The method {settings.method} takes only spins ½ with two-site terms, and no "
+            "`total_spin`. Sweeps were used instead.",
+        )
+        settings = settings.model_copy(update={"method": "sweep"})
+    conditions = conditions_for(settings, Clock.start(settings.seconds, spent), seed)
     with using_threads(1):
-        terms = Terms(settings, clock, rng, memory, threads)
-        first = dataclasses.replace(terms, clock=clock.share(min(1, 1.5 / settings.states)))
-        state = _ground_state(system, first, entrants or {}, keep_shape, report)
-        if settings.states > 1:
-            state = with_excited_states(system, state, terms)
-    return dataclasses.replace(state, seconds=clock.elapsed)
+        state = _ground_state(system, conditions, entrants or {}, keep_shape, report)
+    return dataclasses.replace(state, warnings=(*state.warnings, *notes))
+
+
+def gains_from_an_entrant(system: Hamiltonian, settings: FinetuneSettings) -> bool:
+    """Whether a tree with no symmetry may be of use to the race, and is worth waiting for."""
+    is_short = settings.max_sweeps or settings.max_bond or settings.method != "sweep"
+    return (
+        bool(is_short)
+        or system.n_sites > PREPARED_AT_ONCE
+        or conserved(system).group != "SU(2)"
+        or bool(system.field.any())
+    )
+
+
+def with_entrant(state: RefinedState, name: str, tree: Tree, energy: float) -> RefinedState:
+    """`state`, unless it has not converged and this late entrant is lower."""
+    if state.converged or state.energy <= energy:
+        return state
+    stages = (Stage(tree.bond_dimension, energy, state.seconds),)
+    return dataclasses.replace(state, state=plain(tree), energy=energy, stages=stages, shape=name)
+
+
+def conditions_for(
+    settings: FinetuneSettings, clock: Clock, seed: int | np.random.Generator
+) -> Conditions:
+    """With this process's memory and threads."""
+    memory = 0.8 * available_memory()
+    return Conditions(settings, clock, np.random.default_rng(seed), memory, blas_threads())
 
 
 def _ground_state(
     system: Hamiltonian,
-    terms: Terms,
-    entrants: Mapping[str, Tree],
+    conditions: Conditions,
+    entrants: Entrants,
     keep_shape: bool,
     report: Report,
 ) -> RefinedState:
-    if system.n_sites == 1 and system.sz is not None:
-        up = product_tree(chain_shape([0]), np.array([[0, 0, 2 * system.sz]]))
-        return state_of(system, up, terms, "product", True)
-    if system.sz is None and (axes := classical_axes(system)) is not None:
-        return _classical(system, axes, terms, entrants, keep_shape, report)
-    if system.sz is None and not keep_shape and terms.settings.states == 1:
-        pieces = components(coupling_graph(system))
-        if len(pieces) > 1 and sum(len(sites) > 1 for sites in pieces) <= _MOST_PARTS:
-            state = _part_by_part(system, pieces, terms, report)
-            return best_of(system, state, terms, entrants)
+    settings = conditions.settings
+    is_free = system.sz is None and settings.total_spin is None
+    if is_free and (axes := classical_axes(system)) is not None:
+        return _classical(system, axes, conditions, entrants, keep_shape, report)
+    pieces = components(coupling_graph(system))
+    if len(pieces) == system.n_sites and (is_free or system.n_sites == 1):
+        children = _any_shape(system, conditions, entrants, keep_shape)
+        return _lone_spins(system, conditions, children)
+    is_split = len(pieces) > 1 and sum(len(sites) > 1 for sites in pieces) <= _MOST_PARTS
+    if is_free and is_split and not keep_shape:
+        state = _part_by_part(system, pieces, conditions, report)
+        return best_of(system, state, conditions, entrants)
+
+    problems = families(system, settings.total_spin)
+    if settings.method != "sweep":
+        problems = [pose(system)] if is_free else [one for one in problems if one.group is U1]
+    field = Field(problems, conditions, entrants, keep_shape)
+    if settings.max_bond == 1 and is_free and system.is_quadratic_spin_half:
+        return _unrefined(field, "bond")
 
     def tell(climb: Climb) -> None:
         report(lambda: state_from(climb, False), stages_of(climb)[-1])
 
-    problem = pose(system)
-    vectors = mean_fields(problem, terms.rng, terms.clock.share(0.15).expired)[0]
-    if terms.settings.max_bond == 1 and system.sz is None:
-        return _unrefined(problem, terms, entrants, keep_shape, vectors, "bond")
     try:
-        climbs = _contestants(problem, terms, entrants, keep_shape, vectors)
+        check_memory(list(field.layouts(field.favourite).values()), settings, conditions.memory)
+        best, confirmed = Search(field, tell).run()
     except OutOfTime:
-        return _unrefined(problem, terms, entrants, keep_shape, vectors, "time")
-    winner = search.race(climbs, tell)
-    # A loser may have been ahead when it dropped out, and the time may end before it is passed.
-    runner_up = min(climbs, key=lambda climb: climb.value)
-    layouts = [climb.layout for climb in climbs if system.n_sites <= EXACT_UP_TO]
-    raced = {climb.name for climb in climbs if climb.given}
-    del climbs
-    champion, confirmed = search.finish(winner, tell, layouts)
-    if runner_up.value < champion.value - GOAL * champion.magnitude:
-        runner_up.stopped, runner_up.error = champion.stopped, np.inf
-        champion = runner_up
+        return _unrefined(field, "time")
+    except OutsideSector:
+        raise HzlibError(
+            f"{system.tag}: no state of this sector has bonds of at most {settings.max_bond} "
+            "states. Raise `max_bond`."
+        ) from None
+    state = with_variances(state_from(best, confirmed), best)
     # An entrant need not lie in the sector.
-    late = {
-        name: tree for name, tree in entrants.items() if name not in raced and system.sz is None
-    }
-    return best_of(system, state_from(champion, confirmed), terms, late)
+    may_order = is_free and problems[-1].group is NONE and not state.converged
+    late = {name: one for name, one in entrants.items() if may_order and name not in field.raced}
+    return best_of(system, state, conditions, late)
 
 
-def _contestants(
-    problem: Problem,
-    terms: Terms,
-    entrants: Mapping[str, Tree],
-    keep_shape: bool,
-    vectors: np.ndarray,
-) -> list[Climb]:
-    """Raises OutOfTime if the preparations for a large system leave no time for a sweep."""
-    large = problem.n_sites > _PREPARED_AT_ONCE and problem.ups is None
-    check_time = terms.clock.share(0.8).check if large else lambda: None
-    layouts = {}
-    if not keep_shape:
-        own = candidate_shapes(problem.system, terms.settings.max_bond, terms.rng, check_time)
-        layouts = {name: Layout(problem, one, check_time) for name, one in own.items()}
-    # In a long run an entrant's head start soon counts for nothing. Only its shape may then be of
-    # use, where ours is a bisection too, and its complex tensors would slow a real problem down.
-    settings = terms.settings
-    short = keep_shape or settings.max_sweeps or (settings.max_bond or np.inf) <= _SMALL_BOND
-    for name, tree in entrants.items() if short or "halves" in layouts else ():
-        if large and layouts:
-            # A route with heavy cuts must not use up the time of the shapes that are ready.
-            with suppress(OutOfTime):
-                layouts[name] = Layout(problem, tree.children, terms.clock.share(0.2).check)
-        else:
-            layouts[name] = Layout(problem, tree.children, check_time)
-    _check_memory(list(layouts.values()), terms)
-    climbs = []
-    for name, layout in layouts.items():
-        check_time()
-        if name in entrants and (short or not problem.real):
-            with suppress(OutsideSector):
-                climbs.append(climb_of(name, layout, entrants[name], terms))
-                continue
-        climbs.append(climb_of(name, layout, product_start(layout, vectors), terms))
-    return climbs
-
-
-def _unrefined(
-    problem: Problem,
-    terms: Terms,
-    entrants: Mapping[str, Tree],
-    keep_shape: bool,
-    vectors: np.ndarray,
-    budget: str,
-) -> RefinedState:
-    system, vectors = problem.source, vectors @ problem.rotation
-    tree = product_tree(_any_shape(system, terms, entrants, keep_shape), vectors)
-    state = state_of(system, tree, terms, "product", False, product_energy(system, vectors))
-    state = best_of(system, state, terms, entrants)
+def _unrefined(field: Field, budget: str) -> RefinedState:
+    system, conditions, directions = field.source, field.conditions, field.directions
+    children = _any_shape(system, conditions, field.entrants, field.keep_shape)
+    product = plain(product_tree(children, directions, system.spins))
+    energy = product_energy(system, directions) if system.is_quadratic_spin_half else None
+    state = state_of(system, product, conditions, "product", False, energy)
+    state = best_of(system, state, conditions, field.entrants)
     return dataclasses.replace(state, warnings=(f"Not converged: {BUDGETS[budget]}.",))
 
 
 def _any_shape(
-    system: Hamiltonian, terms: Terms, entrants: Mapping[str, Tree], keep_shape: bool
+    system: Hamiltonian, conditions: Conditions, entrants: Entrants, keep_shape: bool
 ) -> Children:
     """For a product state. Every shape holds it, but it is measured, and may be a later start."""
     if keep_shape:
         return next(iter(entrants.values())).children
-    if system.n_sites > _PREPARED_AT_ONCE:
-        return balanced_shape(spread_order(coupling_graph(system)))
-    return next(iter(candidate_shapes(system, None, terms.rng, lambda: None).values()))
+    graph = coupling_graph(system)
+    if system.n_sites > PREPARED_AT_ONCE or not graph.nnz:
+        return balanced_shape(spread_order(graph))
+    shapes = Shapes(system, None, conditions.rng, lambda: None)
+    return shapes[shapes.candidates(NONE)[0]]
 
 
-def _check_memory(layouts: Sequence[Layout], terms: Terms) -> None:
-    problem, settings = layouts[0].problem, terms.settings
-    kind, wanted = (not problem.real, settings.states - 1), settings.max_bond or 2
-    needed = min(memory_needed(layout, wanted, *kind) for layout in layouts)
-    if needed > terms.memory:
-        fitting = max(largest_bond(layout, terms.memory, *kind) for layout in layouts)
-        remedy = f"Set max_bond (--max-bond) to {fitting} or less" if wanted > 2 else "Free some"
-        raise HzlibError(
-            f"{problem.source.tag}: χ = {wanted} needs {needed / 1e9:.3g} GB of memory, and "
-            f"{terms.memory / 1e9:.3g} GB can be used. {remedy}."
-        )
+def _lone_spins(system: Hamiltonian, conditions: Conditions, children: Children) -> RefinedState:
+    """No term joins two sites."""
+    states, energy = [], 0.0
+    for own in site_energies(system):
+        states.append(np.linalg.eigh(np.real_if_close(own))[1][:, 0])
+        if system.sz is not None:
+            states[-1] = np.eye(len(own))[round((len(own) - 1) / 2 - system.sz)]
+        energy += np.vdot(states[-1], own @ states[-1]).real
+    product = plain(tree_of_sites(children, states))
+    return _as_eigenstate(state_of(system, product, conditions, "product", True, energy))
+
+
+def _as_eigenstate(state: RefinedState) -> RefinedState:
+    stage = state.stages[-1]._replace(discarded_weight=0.0, variance=0.0)
+    return dataclasses.replace(state, stages=(stage,))
 
 
 def _classical(
     system: Hamiltonian,
     axes: np.ndarray,
-    terms: Terms,
-    entrants: Mapping[str, Tree],
+    conditions: Conditions,
+    entrants: Entrants,
     keep_shape: bool,
     report: Report,
 ) -> RefinedState:
-    children = _any_shape(system, terms, entrants, keep_shape)
-    for vectors, energy, converged in classical_search(
-        system.normalised(), axes, terms.rng, terms.clock
+    children, halves = _any_shape(system, conditions, entrants, keep_shape), as_spin_halves(system)
+    for directions, energy, converged in classical_search(
+        halves.normalised(), axes, conditions.rng, conditions.clock
     ):
-        tree = product_tree(children, vectors)
-        state = state_of(system, tree, terms, "product", converged, energy * system.scale)
-        report(partial(best_of, system, state, terms, entrants), state.stages[-1])
-    return best_of(system, state, terms, entrants, tie=1e-13 if keep_shape else CLEARLY_LOWER)
+        product = plain(product_tree(children, directions, system.spins))
+        state = state_of(system, product, conditions, "product", converged, energy * halves.scale)
+        state = _as_eigenstate(state)
+        report(partial(best_of, system, state, conditions, entrants), state.stages[-1])
+    return best_of(system, state, conditions, entrants, tie=1e-13 if keep_shape else CLEARLY_LOWER)
 
 
 def _part_by_part(
-    system: Hamiltonian, pieces: list[np.ndarray], terms: Terms, report: Report
+    system: Hamiltonian, pieces: Sequence[np.ndarray], conditions: Conditions, report: Report
 ) -> RefinedState:
     """Each part in its own units, the largest last, with the time that the others leave."""
     alone = [sites for sites in pieces if len(sites) == 1]
@@ -221,11 +219,12 @@ def _part_by_part(
                 stage._replace(energy=whole),
             )
 
-    for sites in pieces:
-        part = parts.restricted(system, sites)
+    for part in (parts.restricted(system, sites) for sites in pieces):
         if part.fingerprint not in solved:
-            own = dataclasses.replace(terms, clock=terms.clock.share(len(sites) / waiting))
+            own = dataclasses.replace(
+                conditions, clock=conditions.clock.share(part.n_sites / waiting)
+            )
             solved[part.fingerprint] = _ground_state(part, own, {}, False, tell)
         states.append(solved[part.fingerprint])
-        waiting -= len(sites)
+        waiting -= part.n_sites
     return parts.combined(system, pieces, states)

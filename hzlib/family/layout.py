@@ -10,8 +10,8 @@ from jax.sharding import Mesh
 from jaxtyping import Float
 from numpy.polynomial import chebyshev
 
-from hzlib.dmrg.problem import rotated_alike
 from hzlib.family.sweep import Place, Sweep
+from hzlib.systems.conserved import in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.sampler import Sampler
 from hzlib.vmc.state import Sector
@@ -87,7 +87,7 @@ class Layout:
 
     def in_frame(self, system: Hamiltonian) -> Hamiltonian:
         """(H − offset) / scale in the model's spins."""
-        return rotated_alike(system.normalised(), self.rotation)
+        return in_frame(system.normalised(), self.rotation)
 
 
 class Unsuited(NamedTuple):

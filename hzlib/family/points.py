@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, Inexact
 
 from hzlib.devices import blas_threads
-from hzlib.dmrg.problem import rotated_alike
 from hzlib.family.model import FamilyModel
 from hzlib.family.probes import BATCH
 from hzlib.family.sweep import Place
 from hzlib.network import structure
+from hzlib.systems.conserved import in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.translations import periods_of
 from hzlib.vmc import kernels
@@ -96,7 +96,7 @@ class _Point:
         """
         layout, sampler, scale = self._layout, self._sampler, self._system.scale
         state, slope = self.state(branch), layout.sweep.slope(self._place, axis)
-        own = Sampler.of(rotated_alike(slope, layout.rotation), *layout.shape, sampler.mesh)
+        own = Sampler.of(in_frame(slope, layout.rotation), *layout.shape, sampler.mesh)
         changes = self._model(self._place, branch, axis), [one / scale for one in own.couplings]
         given = self._model(self._place, branch), projector(state.sector), sampler.couplings
         batches = [

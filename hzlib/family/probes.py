@@ -9,9 +9,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 from hzlib.clock import Clock
-from hzlib.dmrg.problem import rotated_alike
 from hzlib.errors import HzlibError
 from hzlib.family.sweep import Sweep
+from hzlib.systems.conserved import in_frame
 from hzlib.vmc.blocks import tabulated, widened
 from hzlib.vmc.group import Symmetries
 from hzlib.vmc.prospects import down_spins
@@ -60,7 +60,7 @@ class Prober:
 
     def __call__(self, place: tuple[float, ...]) -> list[Probe]:
         source, rng, wiring = self._sweep.at(np.array(place)), self._rng, self.sampler.wiring
-        system = rotated_alike(source.normalised(), self._symmetries.rotation)
+        system = in_frame(source.normalised(), self._symmetries.rotation)
         shape = self._middle.children
         tree, energy = swept_tree(system, self._downs, self._bond, self._clock, rng, shape)
         tensors = widened(wiring.children, tabulated(tree)[2], self._bond, _NOISE, rng)

@@ -7,9 +7,9 @@ import numpy as np
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.config.training import FamilySettings
-from hzlib.dmrg.problem import rotated_alike
 from hzlib.dmrg.solver import refine
 from hzlib.family.sweep import Sweep
+from hzlib.systems.conserved import in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc import prospects
 from hzlib.vmc.group import ABOUT_X, ABOUT_Z, Symmetries, allows
@@ -54,6 +54,6 @@ def gains_nothing(
 
 
 def _shares_rotations(corner: Hamiltonian, symmetries: Symmetries) -> bool:
-    own, generic = rotated_alike(corner, symmetries.rotation), symmetries.system
+    own, generic = in_frame(corner, symmetries.rotation), symmetries.system
     turns = all(allows(own, signs) for signs in (ABOUT_X, ABOUT_Z) if allows(generic, signs))
     return turns and (own.conserves_sz or not generic.conserves_sz)

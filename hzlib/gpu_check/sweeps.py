@@ -1,14 +1,29 @@
-"""Large sweeps, which move to the GPU through CuPy."""
+"""Sweeps on the GPU, through CuPy: under SU(2), under U(1), and complex with no symmetry."""
+
+import dataclasses
+
+import numpy as np
 
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.dmrg.solver import refine
 from hzlib.gpu_check import Reading, Trial, require
-from hzlib.solver.finetune import finetune
 from hzlib.systems.load import load_systems
 
 
 def run(trial: Trial) -> dict[str, Reading]:
-    size, bond = ("6x6", 192) if trial.large else ("4x4", 48)
-    (system,) = load_systems([f"square:{size}"])
-    state = finetune(system, FinetuneSettings(max_bond=bond, max_sweeps=8, seconds=600))
-    require(state.bond_dimension > bond / 2, f"χ stopped at {state.bond_dimension}")
-    return {"the energy": Reading(state.energy, tolerance=1e-4)}
+    (square,) = load_systems([f"square:{'6x5' if trial.large else '5x4'}"])
+    twisted = [[1, 0.3, 0], [-0.3, 0.9, 0], [0, 0, 1]]
+    field = np.tile([0.1, 0.2, 0.3], (square.n_sites, 1))
+    cases = {
+        "SU(2)": (square, 400),
+        "U(1)": (dataclasses.replace(square, exchange=square.exchange * [1, 1, 0.5], sz=0), 200),
+        "none": (dataclasses.replace(square, exchange=square.exchange @ twisted, field=field), 40),
+    }
+    device, readings = "gpu" if trial.large and not trial.is_reference else "cpu", {}
+    for group, (system, bond) in cases.items():
+        budgets = {"max_bond": bond if trial.large else bond // 5, "max_sweeps": 7, "seconds": 600}
+        state = refine(system, FinetuneSettings.model_validate(budgets | {"device": device}))
+        require(state.device == device, f"the sweeps ran on the {state.device}")
+        require(state.state.group.name == group, f"the state keeps {state.state.group}")
+        readings[f"the energy under {group}"] = Reading(state.energy, tolerance=1e-3)
+    return readings

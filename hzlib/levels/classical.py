@@ -11,7 +11,8 @@ from jaxtyping import Float
 from scipy import sparse
 
 from hzlib.dmrg.classical import elimination_order
-from hzlib.dmrg.product import classical_axes, product_tree
+from hzlib.dmrg.product import classical_axes
+from hzlib.dmrg.starts import product_tree
 from hzlib.ed.levels import ROUNDING
 from hzlib.levels.pure import Pure, measured
 from hzlib.levels.state import Levels
@@ -53,9 +54,9 @@ class Ising:
 
     def levels(self, ground: Solution, count: int) -> Levels:
         """`ground` is the configuration that annealing or elimination found."""
-        spin = measured(self.system, ground.tree).spin()
+        spin = measured(self.system, ground.state).spin()
         start = np.where((spin * self.axes).sum(axis=1) < 0, -1.0, 1.0)
-        spectrum, exact = self.spectrum(count, ground.tree.children, start), self.order is not None
+        spectrum, exact = self.spectrum(count, ground.state.children, start), self.order is not None
         found = Levels(
             self.system, spectrum, count, ground.seconds, ground, classical=True, exact=exact
         )

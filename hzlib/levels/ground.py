@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Inexact
 
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.dmrg.result import RefinedState
 from hzlib.ed.exact import bits
 from hzlib.errors import HzlibError
 from hzlib.levels.breaking import broken_symmetries, isotropic_mean
@@ -18,7 +19,6 @@ from hzlib.levels.exact import cheap_diagonalisation
 from hzlib.levels.pure import SMALL_BITS, Measured, Pairs, Products, Pure, measured
 from hzlib.levels.state import Levels, degeneracy_columns, most_members
 from hzlib.levels.sweeps import swept_levels
-from hzlib.store.states import RefinedState
 from hzlib.systems.conserved import conserved
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spectrum import Level, Spectrum
@@ -116,7 +116,7 @@ class GroundSpace:
 
 def ground_space(system: Hamiltonian, state: RefinedState | Levels, seed: int = 0) -> GroundSpace:
     """The other ground states are looked for if `state` has converged and does not hold them."""
-    own = state.first if isinstance(state, Levels) else measured(system, state.tree)
+    own = state.first if isinstance(state, Levels) else measured(system, state.state)
     if isinstance(state, Levels) and state.alone:
         return GroundSpace(system, own, settled=state.converged)
     if isinstance(state, Levels) and state.classical:
@@ -126,7 +126,7 @@ def ground_space(system: Hamiltonian, state: RefinedState | Levels, seed: int = 
         ising = Ising(system)
         if ising.order is None:
             return _configuration(system, own, None)
-        spectrum = ising.spectrum(1, own.tree.children, np.ones(system.n_sites))
+        spectrum = ising.spectrum(1, own.state.children, np.ones(system.n_sites))
         return _configuration(system, own, spectrum.degeneracy)
     if not state.converged:
         return _unsettled(system, own)
@@ -138,7 +138,7 @@ def ground_space(system: Hamiltonian, state: RefinedState | Levels, seed: int = 
         found = exact()
         if found.classical:
             return _configuration(system, own, found.spectrum.degeneracy)
-        first = measured(system, found.spectrum.levels[0].state(), own.tree.children)
+        first = measured(system, found.spectrum.levels[0].state(), own.state.children)
         if found.spectrum.degeneracy == 1 and not first.has_tree and _agree(own, first):
             first = own
         return _spanned(system, found.spectrum, first)

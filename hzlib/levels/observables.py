@@ -10,7 +10,7 @@ from hzlib.errors import HzlibError
 from hzlib.levels.ground import GroundSpace
 from hzlib.levels.pure import Products
 from hzlib.network import structure
-from hzlib.network.entanglement import contracted_renyi2, cut_entropies, swap_renyi2
+from hzlib.network.entanglement import contracted_renyi2, swap_renyi2
 from hzlib.network.products import site_products
 from hzlib.network.state import subtree_sizes
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -68,12 +68,12 @@ def observables(space: GroundSpace) -> Results:
     arrays["bond_correlations"] = bonds
     arrays["bond_energies"] = (system.exchange * bonds).sum((1, 2))
     if space.is_pure and space.first.has_tree:
-        entropies = cut_entropies(space.first.densities)
+        entropies = space.first.contracted.entropies()
         arrays["entropy/von_neumann"], arrays["entropy/renyi2"] = entropies
-        arrays["entropy/sites"] = subtree_sizes(space.first.tree.children)
+        arrays["entropy/sites"] = subtree_sizes(space.first.state.children)
     if space.first.has_tree:
-        arrays["tree/children"] = space.first.tree.children.copy()
-        arrays["tree/bonds"] = np.array(space.first.tree.dimensions)
+        arrays["tree/children"] = space.first.state.children.copy()
+        arrays["tree/bonds"] = np.array(space.first.state.dimensions)
     grid, allowed = structure.wavevectors(system, fine=fine)
     if system.positions is not None and len(grid):
         wavevectors = arrays["structure_factor/wavevectors"] = np.vstack([grid, allowed])

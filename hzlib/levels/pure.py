@@ -9,16 +9,17 @@ from jaxtyping import Float, Inexact, Int
 from hzlib.ed.eigenvectors import Eigenvector
 from hzlib.ed.exact import bits
 from hzlib.errors import HzlibError
+from hzlib.network.block_state import BlockTree, plain
 from hzlib.network.conversion import MOST_NUMBERS, from_vector
-from hzlib.network.correlations import collective_squares, pair_correlations, spins
+from hzlib.network.correlations import Correlations
 from hzlib.network.graph import coupling_graph, spread_order
 from hzlib.network.operators import bond_densities
-from hzlib.network.products import Factors, applied_to_vector, expect_product
+from hzlib.network.products import Factors, applied_to_vector
 from hzlib.network.reduced import density_matrix
 from hzlib.network.state import Children, Tree, balanced_shape, isometric, written_out
 from hzlib.systems.hamiltonian import Hamiltonian
 
-Pure = Tree | Eigenvector
+Pure = Tree | BlockTree | Eigenvector
 Products = Sequence[tuple[complex, Factors]]
 Pairs = Int[np.ndarray, "pairs 2"]
 
@@ -38,10 +39,18 @@ class Measured:
         self.dimensions = [site.dimension for site in system.sites]
 
     @cached_property
+    def state(self) -> BlockTree:
+        return self.pure if isinstance(self.pure, BlockTree) else plain(self.tree)
+
+    @cached_property
     def tree(self) -> Tree:
-        """Of isometries."""
-        assert isinstance(self.pure, Tree)
-        return isometric(self.pure)
+        """Of dense isometries, which for a large state are far larger than its blocks."""
+        assert not isinstance(self.pure, Eigenvector)
+        return isometric(self.pure.dense() if isinstance(self.pure, BlockTree) else self.pure)
+
+    @cached_property
+    def contracted(self) -> Correlations:
+        return Correlations(self.state)
 
     @cached_property
     def densities(self) -> list[np.ndarray]:
@@ -58,17 +67,17 @@ class Measured:
         return written_out(self.tree).ravel()
 
     def spin(self) -> Float[np.ndarray, "sites 3"]:
-        return spins(self.tree, self.densities)
+        return self.contracted.spins()
 
     def correlations(self, pairs: Pairs) -> Float[np.ndarray, "pairs 3 3"]:
-        return pair_correlations(self.tree, self.densities, pairs)
+        return self.contracted.pairs(pairs)
 
     def squares(self, weights: Float[np.ndarray, "sums sites"]) -> Float[np.ndarray, "sums 3"]:
         """⟨(Σ_i w_i S_i^a)²⟩ for each row w."""
-        return collective_squares(self.tree, self.densities, weights)
+        return self.contracted.collective_squares(weights)
 
     def expect(self, products: Products) -> complex:
-        means = (w * expect_product(self.tree, self.densities, own) for w, own in products)
+        means = (w * self.contracted.product(own) for w, own in products)
         return complex(sum(means))
 
     def density_matrix(self, sites: Sequence[int]) -> Inexact[np.ndarray, "states states"]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hzlib.ed.exact import bits
 from hzlib.levels.pure import Measured, Pure, measured
+from hzlib.network.block_state import BlockTree
 from hzlib.network.solution import Solution
 from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -46,8 +47,12 @@ class Levels(Generic[Plain]):
 
     @cached_property
     def first(self) -> Measured:
-        shape = None if self.plain is None else self.plain.tree.children
+        shape = None if self.plain is None else self.plain.state.children
         return measured(self.system, self.spectrum.levels[0].state(), shape)
+
+    @property
+    def state(self) -> BlockTree:
+        return self.first.state
 
     @property
     def tree(self) -> Tree:
@@ -56,7 +61,7 @@ class Levels(Generic[Plain]):
     @property
     def bond_dimension(self) -> int:
         """0 for a vector that is too large to be made a tree unasked."""
-        return self.tree.bond_dimension if self.first.has_tree else 0
+        return self.state.bond_dimension if self.first.has_tree else 0
 
     def level(self, index: int) -> "Levels[Plain]":
         """That level by itself."""
@@ -88,7 +93,7 @@ def as_levels(system: Hamiltonian, state: Any) -> Levels:
     """A plain state as its own first level, with the excited trees that it holds."""
     if isinstance(state, Levels):
         return state
-    trees, energies = (state.tree, *state.excited), list(state.energies or [state.energy])
+    trees, energies = (state.state, *state.excited), list(state.energies or [state.energy])
     levels = tuple(
         Level(energy, {}, lambda tree=tree: tree)  # type: ignore[misc]
         for energy, tree in zip(energies, trees, strict=True)

@@ -1,12 +1,15 @@
 """The tree wavefunction as block tensors, and its conversion to and from a dense `Tree`."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float, Inexact
 
+from hzlib.devices import available_memory
+from hzlib.errors import HzlibError
 from hzlib.network.state import Children, Tree, turned
 from hzlib.network.topology import Topology
 from hzlib.systems.spin import Site
@@ -93,6 +96,12 @@ class BlockTree:
     def dense(self) -> Tree:
         """The state written out, in the input's frame. It has χ² numbers a site, or χ³ a node."""
         state, tensors = abelian(self), []
+        size = 16 * sum(math.prod(sum(leg.values()) for leg in one.legs) for one in state.tensors)
+        if size > 1e8 and 2 * size > available_memory():
+            raise HzlibError(
+                f"With χ = {self.bond_dimension}, this state takes {size / 1e9:.2g} GB as dense "
+                "tensors, which the memory does not hold. Solve with a smaller `max_bond`."
+            )
         for pair, tensor in zip(self.children.tolist(), state.tensors, strict=True):
             places = [
                 _places(state.group, space, vertex < self.n_sites)
@@ -109,11 +118,11 @@ def rotated(tree: Tree, rotation: Rotation) -> Tree:
     """The same state, given in the spins S′ = rotation · S."""
     if np.array_equal(rotation, np.eye(3)):
         return tree
-    matrices = {size: _turn(size, rotation) for size in set(tree.dimensions[: tree.n_sites])}
+    matrices = {size: site_turn(size, rotation) for size in set(tree.dimensions[: tree.n_sites])}
     return turned(tree, matrices.__getitem__)
 
 
-def _turn(dimension: int, rotation: Rotation) -> Inexact[np.ndarray, "states states"]:
+def site_turn(dimension: int, rotation: Rotation) -> Inexact[np.ndarray, "states states"]:
     """Its rows are the bras of the new S_z's eigenstates, with phases that make S_x positive."""
     x, _, z = np.tensordot(rotation, Site((dimension - 1) / 2).operators, 1)
     kets = np.linalg.eigh(z)[1][:, ::-1]
@@ -197,6 +206,7 @@ def plain(tree: Tree, rotation: Rotation | None = None) -> BlockTree:
     arrays = [*tree.tensors[:-1], *(one @ tree.top[:, None] for one in tree.tensors[-1:])]
     if all(np.abs(array.imag).max() < 1e-13 for array in arrays):
         arrays = [array.real for array in arrays]
+    arrays = [array.astype(np.result_type(array, float), copy=False) for array in arrays]
     tensors = tuple(
         BlockTensor(({0: a}, {0: b}, {0: o}), {(0, 0, 0): one})
         for one in arrays

@@ -36,8 +36,9 @@ class Split(NamedTuple):
     basis: Matrices
     bond: Matrices
     discarded_weight: float
-    edge_weight: float  # that of the lightest multiplet kept, if the bond is full
-    marginal_weight: float  # what a full bond would discard with a third less
+    tail_weight: float = 0.0  # that of the lightest twelfth of a truncated bond
+    marginal_weight: float = 0.0  # that of its lightest third
+    held_back: bool = False  # whether the limit on the states left multiplets out
 
 
 def split(
@@ -63,7 +64,7 @@ def split(
         and room.items() <= local.fusion.space.items()
     ):
         basis = {sector: xp.eye(room[sector]) for sector in sorted(room)}
-        return Split(basis, {one: matrices[one] for one in basis if one in matrices}, 0, 0, 0)
+        return Split(basis, {one: matrices[one] for one in basis if one in matrices}, 0.0)
 
     spectrum = Spectrum(matrices)
     weights = spectrum.weights / spectrum.weights.sum()
@@ -80,7 +81,6 @@ def split(
     if not kept:  # the heaviest multiplet stays, even if it alone is more than is allowed
         kept, lost = spectrum.heaviest(group, 1, floor=0)
     count, basis = sum(kept.values()), spectrum.basis(kept)
-    is_full |= count < min(wanted, total) or (not fits and count_states(group, kept) >= states)
     bond = {sector: double(matrices[sector]) @ rows.conj().T for sector, rows in basis.items()}
     length = norm(bond.values())
     bond = {sector: matrix * (1 / length) for sector, matrix in bond.items()}
@@ -95,13 +95,17 @@ def split(
             for sector, size in free.items()
         }
         sketch = local.sketch(matrices, widths, noise)
-        basis = widened(group, basis, sketch, free, total - count, states, noise)
+        basis = widened(
+            group, basis, spectrum.complements(kept), sketch, free, total - count, states, noise
+        )
         for sector, matrix in bond.items():
             if added := len(basis[sector]) - matrix.shape[1]:
                 bond[sector] = xp.concatenate([matrix, xp.zeros((len(matrix), added))], axis=1)
     lost /= spectrum.weights.sum()
-    if not is_full:
-        return Split(basis, bond, lost, 0.0, lost)
+    if fits:
+        return Split(basis, bond, lost)
+    tails = (float(weights[int(part * len(weights)) :].clip(0).sum()) for part in (11 / 12, 2 / 3))
+    size = count_states(group, {sector: len(rows) for sector, rows in basis.items()})
     return Split(
-        basis, bond, lost, float(weights[count - 1]), float(weights[count * 2 // 3 :].sum())
+        basis, bond, lost, *tails, size > 0.95 * allowance.states - group.dimension(max(basis))
     )

@@ -1,14 +1,14 @@
-"""Entropies of a tree of isometries, in nats: at its own cuts, and Rényi-2 of any set of sites."""
+"""The Rényi-2 entropy of any set of sites in a tree of isometries, in nats."""
 
 import math
 from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Inexact
+from jaxtyping import Bool, Inexact
 
-from hzlib.network.correlations import Densities
-from hzlib.network.measurement import bit_strings
+from hzlib.network.measurement import outcomes
+from hzlib.network.operators import Densities
 from hzlib.network.state import Tree, depth_first_nodes, subtree_sizes
 from hzlib.network.vectors import log_amplitudes
 
@@ -40,16 +40,6 @@ class _Region(NamedTuple):
     top: int  # the lowest vertex above all of A
 
 
-def cut_entropies(densities: Densities) -> Float[np.ndarray, "2 vertices"]:
-    """The von Neumann and Rényi-2 entropies of the sites under each vertex."""
-    entropies = []
-    for density in densities:
-        weights = np.linalg.eigvalsh(density)
-        weights = weights[weights > 0]
-        entropies.append((-weights @ np.log(weights), -math.log(weights @ weights)))
-    return np.maximum(np.array(entropies).T, 0.0)
-
-
 def contracted_renyi2(tree: Tree, densities: Densities, sites: Collection[int]) -> Renyi2 | None:
     """By the cheaper of two exact contractions; None if neither is affordable."""
     if len(sites) in (0, tree.n_sites):
@@ -76,9 +66,10 @@ def swap_renyi2(
     batch = max(1, _HELD // (4 * tree.n_sites))
     for start in range(0, samples, batch):
         count = min(batch, samples - start)
-        drawn = bit_strings(tree, 2 * count, rng).reshape(-1, 2, count)
+        drawn = outcomes(tree, 2 * count, rng).reshape(-1, 2, count)
         bits = np.hstack([drawn, np.where(inside, drawn[:, ::-1], drawn)]).reshape(len(drawn), -1)
-        logarithms = log_amplitudes(tree, np.stack([~bits, bits], 1).astype(float))
+        bras = [np.eye(size)[:, row] for size, row in zip(tree.dimensions, bits, strict=False)]
+        logarithms = log_amplitudes(tree, bras)
         before, after = logarithms.reshape(2, 2, count).sum(1)
         ratios.append(np.exp(after - before).real)
     values = np.concatenate(ratios)

@@ -9,6 +9,7 @@ import numpy as np
 from hzlib.network.block_state import BlockTree, canonical
 from hzlib.network.factored import FactoredBlock
 from hzlib.network.fused import FusedBlock, bond_action
+from hzlib.network.small import SmallBlock
 from hzlib.network.state import depth_first_nodes
 from hzlib.network.topology import NOWHERE, Edge
 from hzlib.network.tree_operator import IDENTITY_CHANNEL, Environment, TreeOperator
@@ -21,6 +22,7 @@ from hzlib.tensors.groups import SU2
 _MOST_FUSED_ROWS = 200
 # A fused node's MPO tensor is dense.
 _MOST_CHANNEL_PAIRS = 1 << 14
+_MOST_FOR_ONE_ARRAY = 2e6  # multiply-adds of an action, zeros included
 
 
 def _enlarged_block(
@@ -36,7 +38,12 @@ def _enlarged_block(
         if added <= _MOST_FUSED_ROWS and pairs <= _MOST_CHANNEL_PAIRS:
             around = list(environments)
             around[small] = operator.fixed_environment(vertex, next(iter(around[small].space)))
-            return FusedBlock(operator, node, leg, around, small)
+            size = sum(around[large].space.values())
+            width = size * (1 if vertex == NOWHERE else topology.dimensions[vertex])
+            on_cpu = isinstance(next(iter(around[large].blocks.values())), np.ndarray)
+            is_small = on_cpu and size * width**2 * channels[leg].size < _MOST_FOR_ONE_ARRAY
+            is_small &= len(around[large].space) > 2
+            return (SmallBlock if is_small else FusedBlock)(operator, node, leg, around, small)
     return FactoredBlock(operator, node, leg, environments)
 
 
@@ -94,32 +101,12 @@ class LocalOperator:
         return Environment(space, self.block.channels, self.block.projected(basis), shift)
 
     def sketch(self, matrices: Matrices, widths: Space, noise: Noise) -> Matrices:
-        """Random sums of the rows of O_c · matrices, over the channels c that cross `leg`.
-
-        Each channel counts by the norm of its partner beyond the leg.
-        """
-        beyond = self.environments[self.leg]
-        channels, like = beyond.channels, next(iter(matrices.values()))
-        squares = np.zeros(channels.size)
-        for pair, block in beyond.blocks.items():
-            corner = on_host(block[:8, :, :8])
-            squares[channels.between(*pair)] += (corner * corner.conj()).real.sum(axis=(0, 2))
-        squares[channels.places[0]][:2] = 0
-        # In a product state a partner may vanish, although its channel leads somewhere.
-        squares += 1e-3 * squares.mean() + 1e-20
-        squares[channels.places[0]][:2] = 0
-        weights = noise.xp.asarray(np.sqrt(squares / (squares.sum() or 1))[:, None], like.dtype)
-        blocks = {
-            (bra, ket): noise(width, place.stop - place.start, len(rows)) * weights[place]
-            for bra, width in widths.items()
-            for ket, rows in matrices.items()
-            if (place := channels.between(bra, ket))
-        }
-        found = {}
-        if blocks:
-            found = self.block.action(Environment(widths, channels, blocks), widths, True)(matrices)
+        """Random sums of the rows of O_c · matrices, over the channels c that cross `leg`."""
+        beyond, found = self.environments[self.leg], {}
+        if any(beyond.channels.between(bra, ket) for bra in widths for ket in matrices):
+            found = self.block.sketch(beyond, matrices, widths, noise)
         for sector in widths.keys() - found.keys():
-            found[sector] = noise.xp.zeros((widths[sector], self.fusion.space[sector]), like.dtype)
+            found[sector] = noise.xp.zeros((widths[sector], self.fusion.space[sector]))
         return found
 
 
@@ -136,21 +123,26 @@ class Environments:
         state: BlockTree,
         dtype: type | np.dtype | None = None,
         xp: Namespace = np,
+        centre: int | None = None,
     ) -> None:
+        """With `centre`, the state is in mixed canonical form about that node already."""
         self.operator, self.topology, self.xp = operator, operator.topology, xp
         self.dtype = np.dtype(
             dtype or (complex if operator.is_complex or state.is_complex else float)
         )
         self._frame = dataclasses.replace(state, tensors=())
-        self.total, self.centre = state.total, self.topology.root
+        self.total, self.centre = state.total, centre or self.topology.root
+        state = state if centre else canonical(state)
         self.tensors = {
             node: tensor.mapped(self.array)
-            for node, tensor in enumerate(canonical(state).tensors, state.n_sites)
+            for node, tensor in enumerate(state.tensors, state.n_sites)
         }
         self._edges: dict[Edge, Environment] = {}
-        for node in list(self.tensors)[:-1]:
-            local = self.local(2, node)
-            self.detach(local, self.tensors[node].as_matrices(operator.group, 2)[1])
+        for node, target in self.topology.inwards(self.centre):
+            leg = self.topology.neighbours[node].index(target)
+            self.detach(
+                self.local(leg, node), self.tensors[node].as_matrices(operator.group, leg)[1]
+            )
 
     def array(self, array: Array) -> Array:
         return self.xp.asarray(array, self.dtype)
@@ -204,7 +196,7 @@ class Environments:
         """After `detach`: the effective operator on the bond's matrices [old, new], less shifts."""
         ahead, behind = self._edges[target, self.centre], self._edges[self.centre, target]
         space = {sector: size for sector, size in ahead.space.items() if sector in behind.space}
-        return bond_action(behind.blocks, ahead.blocks, space, behind.space)
+        return bond_action(behind.blocks, ahead.blocks, space)
 
     def absorb(self, target: int, bond: Matrices) -> None:
         """After `detach`: multiply the bond's matrices [old, new] into `target`, the new centre."""

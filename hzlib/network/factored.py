@@ -8,9 +8,15 @@ from itertools import product
 import numpy as np
 
 from hzlib.network.fused import Blocks
-from hzlib.network.tree_operator import IDENTITY_CHANNEL, Coupling, Environment, TreeOperator
-from hzlib.tensors.backend import Array, namespace
-from hzlib.tensors.blocks import OTHER_LEGS, Fusion, Matrices, Space
+from hzlib.network.tree_operator import (
+    IDENTITY_CHANNEL,
+    Coupling,
+    Environment,
+    TreeOperator,
+    random_environment,
+)
+from hzlib.tensors.backend import Array, Noise, namespace
+from hzlib.tensors.blocks import OTHER_LEGS, BlockTensor, Fusion, Matrices, Space
 from hzlib.tensors.groups import Group, Triple, scalar
 from hzlib.tensors.threads import each
 
@@ -133,6 +139,11 @@ class FactoredBlock:
 
         return apply
 
+    def sketch(
+        self, environment: Environment, matrices: Matrices, widths: Space, noise: Noise
+    ) -> Matrices:
+        return self.action(random_environment(environment, widths, noise), widths, True)(matrices)
+
     def multiply_adds(self, space: Space) -> float:
         """An estimate, from the sizes of the ket blocks. It also counts `calls`."""
         total, self.calls = 0.0, 0
@@ -210,6 +221,16 @@ class FactoredBlock:
         return blocks
 
 
+def carried(
+    group: Group, tensor: BlockTensor, charges: Triple, operators: Sequence[Blocks | None], leg: int
+) -> Blocks:
+    """Operators [bra, r, ket] on one or both of the other legs, between the states of `leg`."""
+    term = _Term(group, charges, operators, [sum(space.values()) for space in tensor.legs])
+    return {
+        pair: one.transpose(1, 0, 2) for pair, one in _sandwiched(term, leg, tensor.blocks).items()
+    }
+
+
 def _rank(coupling: Coupling) -> int:
     return max(len(factor) for factor in coupling.factors if factor is not None)
 
@@ -277,6 +298,8 @@ def _sandwiched(term: _Term, leg: int, tensor: Tensor) -> Blocks:
     """out[r, o′, o] = Σ conj(T[p′, t′, o′]) A[p′, r, p] B[t′, r, t] T[p, t, o]; B may be absent."""
     t, p = (one for one in term.order if one != leg)
     axes, sums = (p, t, leg), {}
+    arrays = [*tensor.values(), *(one for own in term.operators if own for one in own.values())]
+    dtype = np.result_type(*{one.dtype for one in arrays})
     turned = {key: one.transpose(axes).reshape(-1, one.shape[leg]) for key, one in tensor.items()}
     for ket, block in tensor.items():
         by_sector = defaultdict(list)
@@ -301,6 +324,6 @@ def _sandwiched(term: _Term, leg: int, tensor: Tensor) -> Blocks:
                     pair = bra[leg], ket[leg]
                     if pair not in sums:
                         shape = len(first), *stack.shape[1:]
-                        sums[pair] = namespace(stack).zeros(shape, stack.dtype)
+                        sums[pair] = namespace(stack).zeros(shape, dtype)
                     sums[pair][start : start + step] += stack if value == 1 else value * stack
     return sums

@@ -1,47 +1,62 @@
 """The fidelity of two ground states, whether or not they have broken a symmetry."""
 
+from functools import partial
+
 import numpy as np
 
-from hzlib.network.overlap import overlap
+from hzlib.network.block_state import BlockTree
+from hzlib.network.overlap import MOST_WRITTEN_OUT, overlap, state_overlap
+from hzlib.network.schmidt import dense_size
 from hzlib.network.state import Tree, turned
+from hzlib.systems.conserved import has_half_turn
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.spin import SPIN
+from hzlib.systems.spin import Site
+from hzlib.tensors.groups import NONE, SU2
 
 # A state with less weight than this in a sector is there by its error alone.
 _LEAST_WEIGHT = 0.01
 
 
-def fidelity(systems: tuple[Hamiltonian, Hamiltonian], bra: Tree, ket: Tree) -> float:
+def fidelity(systems: tuple[Hamiltonian, Hamiltonian], bra: BlockTree, ket: BlockTree) -> float:
     """|⟨bra|Π|ket⟩| / (‖Π bra‖ ‖Π ket‖), with Π on a sector of the systems' common half turns.
 
     A finite system's ground state is symmetric, but in an ordered phase a tree of limited χ holds
     any mixture of it and its nearly degenerate partner. From one mixture to the next, the plain
     overlap would drop as it does at a transition. Projection takes the partner out.
     """
-    axes = [axis for axis in (2, 0, 1) if all(_is_symmetric(one, axis) for one in systems)]
-    # Two half turns give the third, and on an odd number of spins they anticommute.
-    paulis = [np.real_if_close(2 * SPIN[axis]) for axis in axes[: 2 - bra.n_sites % 2]]
-    turns: list[np.ndarray] = [np.eye(2)]
+    is_large = bra.group is not NONE and dense_size(bra) > MOST_WRITTEN_OUT
+    if bra.group is ket.group and (bra.group is SU2 or is_large):
+        return min(abs(state_overlap(bra, ket)), 1.0)
+    axes = [
+        k
+        for k in (2, 0, 1)
+        if all(has_half_turn(one, np.roll(np.eye(3), 2 - k, 0)) for one in systems)
+    ]
+    # Two half turns give the third, and on a half-integer total spin they anticommute.
+    turns: list[tuple[int, ...]] = [()]
     characters: np.ndarray = np.eye(1)
-    for pauli in paulis:
-        turns += [turn @ pauli for turn in turns]
+    for axis in axes[: 2 - round(2 * systems[0].spins.sum()) % 2]:
+        turns += [(*turn, axis) for turn in turns]
         characters = np.kron([[0.5, 0.5], [0.5, -0.5]], characters)
 
     def by_sector(first: Tree, second: Tree) -> np.ndarray:
         return characters @ [
-            overlap(first, turned(second, lambda _, turn=turn: turn)) for turn in turns
+            overlap(first, turned(second, partial(_half_turns, turn))) for turn in turns
         ]
 
-    across = by_sector(bra, ket)
+    trees = bra.dense(), ket.dense()
+    across = by_sector(*trees)
     sector = np.abs(across).argmax()
-    weights = [by_sector(tree, tree)[sector].real for tree in (bra, ket)]
+    weights = [by_sector(tree, tree)[sector].real for tree in trees]
     if min(weights) < _LEAST_WEIGHT:
         return float(abs(across.sum()))
     return min(float(abs(across[sector]) / np.sqrt(np.prod(weights))), 1.0)
 
 
-def _is_symmetric(system: Hamiltonian, axis: int) -> bool:
-    """Whether turning every spin by π about this axis leaves H as it is."""
-    reversed_ = np.arange(3) != axis
-    odd = system.exchange[:, reversed_[:, None] != reversed_], system.field[:, reversed_]
-    return all(np.abs(part).max(initial=0) <= 1e-13 * system.scale for part in odd)
+def _half_turns(axes: tuple[int, ...], dimension: int) -> np.ndarray:
+    """The product of (−1)^(s − S_a) over the axes a; on a spin ½, of Pauli matrices."""
+    product = np.eye(dimension)
+    for axis in axes:
+        states = np.linalg.eigh(Site((dimension - 1) / 2).operators[axis])[1][:, ::-1]
+        product = product @ (states * (-1) ** np.arange(dimension)) @ states.conj().T
+    return np.real_if_close(product)

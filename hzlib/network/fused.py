@@ -10,8 +10,8 @@ from itertools import product
 
 import numpy as np
 
-from hzlib.network.tree_operator import Environment, TreeOperator
-from hzlib.tensors.backend import Array, namespace
+from hzlib.network.tree_operator import Environment, TreeOperator, random_environment
+from hzlib.tensors.backend import Array, Noise, namespace
 from hzlib.tensors.blocks import OTHER_LEGS, Fusion, Matrices, Space, triple
 from hzlib.tensors.groups import Group, Triple, scalar
 from hzlib.tensors.threads import each
@@ -41,7 +41,7 @@ class FusedBlock:
         self.channels = operator.leg_channels(node)[leg]
         self.blocks: Blocks = {}
         like = next(iter(large.blocks.values()))
-        xp, space, columns = namespace(like), self.fusion.space, self.fusion.columns
+        xp, columns = namespace(like), self.fusion.columns
         entries, weights = _vertex(operator, node, leg, small, environments[small])
         shape, tasks = (-1, self.channels.size, large.channels.size), []
 
@@ -60,17 +60,27 @@ class FusedBlock:
                 place = self.channels.between(*pair)
                 assert place is not None
                 if pair not in self.blocks:
-                    size = space[pair[0]], place.stop - place.start, space[pair[1]]
-                    self.blocks[pair] = xp.zeros(size, like.dtype)
+                    self.blocks[pair] = self._allocated(*pair, place, like)
                 where = states(after, row), slice(None), states(before, column)
                 tasks.append((self.blocks[pair], where, maps[k, place], block))
         each(_fill, tasks, lambda task: 30 * task[3].size)
-        self.calls = 2 * len(self.blocks)
 
-    def action(
-        self, environment: Environment, bra: Space, crossing: bool = False
-    ) -> Callable[[Matrices], Matrices]:
-        return bond_action(self.blocks, environment.blocks, bra, self.fusion.space)
+    def _allocated(self, bra: int, ket: int, place: slice, like: Array) -> Array:
+        shape = self.fusion.space[bra], place.stop - place.start, self.fusion.space[ket]
+        return namespace(like).zeros(shape, like.dtype)
+
+    @property
+    def calls(self) -> int:
+        """The matrix products of one action."""
+        return 2 * len(self.blocks)
+
+    def action(self, environment: Environment, bra: Space) -> Callable[[Matrices], Matrices]:
+        return bond_action(self.blocks, environment.blocks, bra)
+
+    def sketch(
+        self, environment: Environment, matrices: Matrices, widths: Space, noise: Noise
+    ) -> Matrices:
+        return self.action(random_environment(environment, widths, noise), widths)(matrices)
 
     def multiply_adds(self, space: Space) -> float:
         return sum(
@@ -102,9 +112,7 @@ class FusedBlock:
         return dict(zip(pairs, found, strict=True))
 
 
-def bond_action(
-    columns: Blocks, rows: Blocks, bra: Space, width: Space
-) -> Callable[[Matrices], Matrices]:
+def bond_action(columns: Blocks, rows: Blocks, bra: Space) -> Callable[[Matrices], Matrices]:
     """M′[o′, n′] = Σ rows[o′, c, o] M[o, n] columns[n′, c, n], for the sectors of `bra`."""
     pairs = [
         (after, before, rows[after, before].reshape(-1, rows[after, before].shape[2]), flat.T)

@@ -12,12 +12,22 @@ DENSE = 400
 
 def coupling_graph(system: Hamiltonian) -> sparse.csr_array:
     """Symmetric weights ‖J‖², the entanglement that a weak bond causes, with a largest of 1."""
-    weights = ((system.exchange / system.scale) ** 2).sum(axis=(1, 2))
+    weights, pairs = ((system.exchange / system.scale) ** 2).sum(axis=(1, 2)), system.pairs
+    if not system.is_quadratic_spin_half:
+        # A string of many sites counts as a ring through them.
+        rings = [
+            (sites[k - 1], sites[k], abs(term.coefficient / system.scale) ** 2 / len(sites))
+            for term in system.terms
+            if len(sites := sorted(set(term.sites))) > 1
+            for k in range(len(sites))
+        ]
+        added = np.array(rings).reshape(-1, 3)
+        weights, pairs = np.append(weights, added[:, 2]), np.vstack([pairs, np.sort(added[:, :2])])
     present = weights > 0
     half = sparse.csr_array(
-        (weights[present] / weights.max(initial=0.0), tuple(system.pairs[present].T)),
-        shape=(system.n_sites,) * 2,
+        (weights[present], tuple(pairs[present].T.astype(int))), shape=(system.n_sites,) * 2
     )
+    half.data /= half.data.max(initial=0.0)
     return half + half.T
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from jaxtyping import Bool, Float, Inexact
+from jaxtyping import Bool, Float, Inexact, Int
 
 from hzlib.network.operators import pieces
 from hzlib.network.state import Tree, depth_first_nodes, subtree_sizes
@@ -12,18 +12,23 @@ from hzlib.network.vectors import Bras, Vectors, merged, normalised, product
 _Tensor = Inexact[np.ndarray, "a b out"]
 
 
+def outcomes(tree: Tree, count: int, rng: np.random.Generator) -> Int[np.ndarray, "sites count"]:
+    """Independent measurements along z on a tree of isometries, as s − m."""
+    found = np.empty((tree.n_sites, count), np.int16)
+
+    def measure(site: int, state: Vectors) -> Vectors:
+        found[site] = _drawn(np.abs(state) ** 2, rng)
+        return np.eye(len(state))[:, found[site]]
+
+    _walk(tree, count, lambda tensor, _, above: _component(tensor, above, rng), measure)
+    return found
+
+
 def bit_strings(
     tree: Tree, count: int, rng: np.random.Generator
 ) -> Bool[np.ndarray, "sites count"]:
-    """Independent measurements along z on a tree of isometries. True is spin down."""
-    bits = np.empty((tree.n_sites, count), bool)
-
-    def measure(site: int, state: Vectors) -> Vectors:
-        bits[site] = rng.random(count) < np.abs(state[1]) ** 2
-        return np.array([~bits[site], bits[site]], float)
-
-    _walk(tree, count, lambda tensor, _, above: _component(tensor, above, rng), measure)
-    return bits
+    """The same for spins ½. True is spin down."""
+    return outcomes(tree, count, rng) > 0
 
 
 def direct_bras(tree: Tree, count: int, rng: np.random.Generator) -> Bras:

@@ -4,7 +4,7 @@ A real tree needs no complex numbers. A Hermitian X is then held as the real mat
 which every linear step preserves, and Re⟨X ⊗ Y⟩ is ⟨X† ⊗ Y⟩ in either form.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from jaxtyping import Inexact
@@ -14,6 +14,8 @@ from hzlib.systems.spin import SPIN
 
 # Intermediate arrays are cut into pieces of about this many numbers.
 _PIECE = 2**20
+Densities = Sequence[Inexact[np.ndarray, "size size"]]
+"""A tree's `bond_densities`."""
 
 
 def spin_operators(tree: Tree) -> Inexact[np.ndarray, "3 2 2"]:
@@ -47,22 +49,6 @@ def lift(
         images = applied(operators[piece], tensor)
         np.matmul(adjoint, images.reshape(len(images), -1, out), out=lifted[piece])
     return lifted
-
-
-def partners(
-    operators: Inexact[np.ndarray, "k b b"],
-    tensor: Inexact[np.ndarray, "a b out"],
-    density: Inexact[np.ndarray, "out out"],
-) -> Inexact[np.ndarray, "k a*a"]:
-    """E_k with ⟨X† ⊗ Y_k⟩ = Σ conj(X) E_k for every X on the left, under the node's density."""
-    a = len(tensor)
-    weighted = np.ascontiguousarray(_weighted(tensor, density).swapaxes(0, 1))
-    adjoint = tensor.reshape(a, -1).conj().T
-    result = np.empty((len(operators), a * a), np.result_type(operators, weighted))
-    for piece in pieces(len(operators), tensor.size):
-        images = applied(operators[piece], weighted).swapaxes(1, 2)
-        result[piece] = (images.reshape(-1, len(adjoint)) @ adjoint).reshape(-1, a * a)
-    return result
 
 
 def bond_densities(tree: Tree) -> list[Inexact[np.ndarray, "size size"]]:

@@ -8,20 +8,30 @@ import time
 import numpy as np
 from jaxtyping import Bool, Complex
 
+from hzlib.network.block_state import BlockTree
 from hzlib.network.couplings import compress_couplings
 from hzlib.network.measurement import bit_strings, direct_bras, heat_bath
-from hzlib.network.state import Tree
+from hzlib.network.schmidt import within
+from hzlib.network.state import Tree, isometric
 from hzlib.network.vectors import local_energies
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.groups import NONE
 
 # Fewer steps or chains than this give no meaningful τ and R-hat.
 _LEAST = 16
 _MOST_CHAINS = 256
 # Samples are held for about this many sites × walkers at a time.
 _HELD = 2**22
+_MOST_NUMBERS = 2**23  # of a block state that is written out for sampling
 _MOST_HELD_WALKERS = 1024
 _SECONDS_BETWEEN_LINES = 5.0
 log = logging.getLogger(__name__)
+
+
+def tree_to_sample(state: BlockTree) -> tuple[Tree, float]:
+    """Dense isometries, cut down if they would be too large; and the weight that is lost."""
+    state, lost = (state, 0.0) if state.group is NONE else within(state, _MOST_NUMBERS)
+    return isometric(state.dense()), lost
 
 
 def chain_energies(

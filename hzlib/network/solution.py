@@ -2,19 +2,19 @@
 
 from typing import Protocol
 
-from hzlib.network.state import Tree
+from hzlib.network.block_state import BlockTree
 
 
 class Solution(Protocol):
     """The outcome of refining one system. Its types are frozen dataclasses."""
 
     @property
-    def tree(self) -> Tree:
-        """The best plain tree, from which another refinement can start."""
+    def state(self) -> BlockTree:
+        """The best plain state, from which another refinement can start."""
 
     @property
     def energy(self) -> float:
-        """That tree's contracted energy, offset included: a strict upper bound, with no noise."""
+        """That state's contracted energy, offset included: a strict upper bound, with no noise."""
 
     @property
     def bond_dimension(self) -> int: ...

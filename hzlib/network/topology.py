@@ -41,22 +41,23 @@ class Topology:
     def home(self) -> int:
         """The middle node: its largest leg has the fewest states."""
         return min(
-            self.neighbours,
+            [*self.neighbours][:-1] or self.neighbours,
             key=lambda node: round(
                 max(self.bits_beyond(v, node) for v in self.neighbours[node]), 6
             ),
         )
 
+    def inwards(self, centre: int) -> list[Edge]:
+        """Every edge between nodes, pointing to `centre`, each after those that lead to it."""
+        edges = [(centre, centre)]
+        for node, parent in edges:
+            edges += [(v, node) for v in self.neighbours[node] if v != parent and v >= self.n_sites]
+        return edges[:0:-1]
+
     @cached_property
     def homewards(self) -> dict[int, int]:
         """For each node but `home`, the next one on the way there."""
-        steps, queue = {}, [self.home]
-        for node in queue:
-            for vertex in self.neighbours[node]:
-                if vertex in self.neighbours and vertex != self.home and vertex not in steps:
-                    steps[vertex] = node
-                    queue.append(vertex)
-        return steps
+        return dict(self.inwards(self.home))
 
     @cached_property
     def is_chain(self) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Inexact
 
 from hzlib.network.topology import NOWHERE, Topology
-from hzlib.tensors.backend import Array
+from hzlib.tensors.backend import Array, Noise, on_host
 from hzlib.tensors.blocks import Space, space_of
 from hzlib.tensors.groups import Group, Triple
 
@@ -64,6 +64,33 @@ class Environment(NamedTuple):
     channels: Channels
     blocks: dict[tuple[int, int], Array]
     shift: float = 0.0
+
+
+def channel_weights(channels: Channels, squares: np.ndarray) -> np.ndarray:
+    """How much each channel that crosses a bond counts, given its partner's squared norm."""
+    own = slice(channels.places[0].start, channels.places[0].start + 2)
+    squares[own] = 0
+    # In a product state a partner may vanish, although its channel leads somewhere.
+    squares += 1e-3 * squares.sum() / len(squares) + 1e-20
+    squares[own] = 0
+    return np.sqrt(squares / (squares.sum() or 1))
+
+
+def random_environment(beyond: Environment, widths: Space, noise: Noise) -> Environment:
+    """Noise in place of `beyond`, from its states to `widths` rows, by the `channel_weights`."""
+    channels, like = beyond.channels, next(iter(beyond.blocks.values()))
+    squares = np.zeros(channels.size)
+    for pair, block in beyond.blocks.items():
+        corner = on_host(block[:8, :, :8])
+        squares[channels.between(*pair)] += np.einsum("acb,acb->c", corner, corner.conj()).real
+    weights = noise.xp.asarray(channel_weights(channels, squares)[:, None], like.dtype)
+    blocks = {
+        (bra, ket): noise(width, place.stop - place.start, size) * weights[place]
+        for bra, width in widths.items()
+        for ket, size in beyond.space.items()
+        if (place := channels.between(bra, ket))
+    }
+    return Environment(widths, channels, blocks)
 
 
 class Coupling(NamedTuple):

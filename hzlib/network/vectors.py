@@ -25,10 +25,10 @@ _SMALL = 64
 _TINY = float(np.finfo(float).tiny)
 
 
-def log_amplitudes(tree: Tree, bras: Bras) -> Complex[np.ndarray, " walkers"]:
+def log_amplitudes(tree: Tree, bras: Bras | Sequence[Vectors]) -> Complex[np.ndarray, " walkers"]:
     """log ⟨z|Ψ⟩, which is −∞ where the amplitude vanishes."""
     open_vertices = dict(enumerate(bras))
-    logarithm = np.zeros(bras.shape[2])
+    logarithm = np.zeros(bras[0].shape[1])
     for node in depth_first_nodes(tree.children):
         left, right = (open_vertices.pop(vertex) for vertex in tree.children[node].tolist())
         vectors = merged(tree.tensors[node], left, right)

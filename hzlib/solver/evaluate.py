@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from hzlib.config.evaluation import EvaluateSettings
+from hzlib.dmrg.extrapolation import accuracy_columns
+from hzlib.dmrg.result import RefinedState
 from hzlib.ed.exact import exact_reference
 from hzlib.errors import HzlibError
 from hzlib.levels.ground import GroundSpace, ground_space
 from hzlib.levels.observables import expectations, observed, operators_of
 from hzlib.levels.state import Levels, as_levels
-from hzlib.network.sampled import best_bit_string
+from hzlib.network.expectation import tree_energy
+from hzlib.network.sampled import best_bit_string, tree_to_sample
 from hzlib.store.results import COLUMNS, Result, describe
-from hzlib.store.states import AnyState, RefinedState, Stage
+from hzlib.store.states import AnyState
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.vmc import results as projected
 from hzlib.vmc.energies import sampled_energies
@@ -26,6 +29,7 @@ _LEAST_BIT_STRINGS = 256
 _LARGEST_DEVIATION = 5.0
 # No error bar is smaller than this, since samples of an eigenstate share their rounding.
 _PRECISION = 1e-14
+_NEGLIGIBLE = 1e-10  # weight
 
 
 def evaluate(
@@ -53,8 +57,7 @@ def evaluate(
         if not levels.chosen:  # a reference is for the ground state
             parts.append(_compared(system, state.energy, is_exact=levels.exact))
         if settings.samples and levels.first.has_tree:
-            local = sampled_energies(system.normalised(), levels.tree, settings.samples, chains)
-            parts.append(_sampled(system, local, state.energy))
+            parts.append(_sampled_tree(system, levels, settings.samples, chains))
         if system.cut_offset is not None:
             parts.append(_cuts(system, levels, max(settings.samples, _LEAST_BIT_STRINGS), bits))
         if settings.measures:
@@ -106,15 +109,15 @@ def _solved(system: Hamiltonian, state: RefinedState | Levels) -> Result:
         "coupling": system.scale * np.linalg.norm(system.exchange / system.scale, axis=(1, 2)),
     }
     if state.bond_dimension:
-        arrays["tree/children"] = state.tree.children
-        arrays["tree/bonds"] = np.array(state.tree.dimensions)
+        arrays["tree/children"] = state.state.children
+        arrays["tree/bonds"] = np.array(state.state.dimensions)
     if plain := state.plain if isinstance(state, Levels) else state:
         row |= {"model_energy": plain.model_energy, "method": plain.method, "shape": plain.shape}
         if plain.site_permutations is not None:
             row["site_permutations"] = plain.site_permutations
-    for name in Stage._fields:
-        stages = plain.stages if plain else ()
-        arrays[f"stages/{name}"] = np.array([getattr(stage, name) for stage in stages])
+        if plain.state is state.state:
+            columns, stages = accuracy_columns(system, plain)
+            row, arrays = row | columns, arrays | stages
     if isinstance(state, Levels):
         own, arrays = state.row(), arrays | state.arrays
         row |= own | {"warnings": row["warnings"] + own["warnings"]}
@@ -176,6 +179,24 @@ def _compared(
     return Result(row)
 
 
+def _sampled_tree(
+    system: Hamiltonian, state: Levels, samples: int, rng: np.random.Generator
+) -> Result:
+    if not system.is_quadratic_spin_half:
+        note = "The sampled columns are left out: the samplers take only spins ½ with pair terms."
+        return Result({"warnings": [note]})
+    tree, lost = tree_to_sample(state.state)
+    local = sampled_energies(system.normalised(), tree, samples, rng)
+    if not lost:
+        return _sampled(system, local, state.energy)
+    result = _sampled(system, local, tree_energy(system, tree).total + system.offset)
+    result.row["warnings"] += [
+        f"The sampled columns are of the state cut to χ = {tree.bond_dimension}, which drops a "
+        f"weight of {lost:.1g}: the whole one is too large to sample."
+    ] * (lost > _NEGLIGIBLE)
+    return result
+
+
 def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float = 0.0) -> Result:
     """Under |ψ|², the mean of E_loc is ⟨H⟩ and the mean of |E_loc − ⟨H⟩|² is the variance."""
     scale, mean = system.scale, chain_stats(local)
@@ -211,7 +232,7 @@ def _cuts(system: Hamiltonian, state: Levels, samples: int, rng: np.random.Gener
     assert system.cut_offset is not None
     if not state.first.has_tree:
         return Result({"cut": system.cut_offset - state.energy})
-    lowest, bits = best_bit_string(system, state.tree, samples, rng)
+    lowest, bits = best_bit_string(system, tree_to_sample(state.state)[0], samples, rng)
     row = {
         "cut": system.cut_offset - state.energy,
         "bitstring": "".join("01"[bit] for bit in bits.tolist()),

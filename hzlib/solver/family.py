@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.dmrg.result import RefinedState
 from hzlib.dmrg.solver import refine
 from hzlib.errors import HzlibError
 from hzlib.family.sweep import check_family
 from hzlib.model.weights import Weights
 from hzlib.solver.resuming import Checkpoints
-from hzlib.store.states import AnyState, RefinedState
+from hzlib.store.states import AnyState
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.state import ProjectedState
 from hzlib.vmc.statistics import is_settled, rounding

@@ -6,17 +6,19 @@ import time
 from collections.abc import Callable
 
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.dmrg.solver import refine
+from hzlib.dmrg.result import RefinedState, Stage
+from hzlib.dmrg.solver import gains_from_an_entrant, refine, with_entrant
 from hzlib.errors import HzlibError
 from hzlib.levels.state import Levels
 from hzlib.model.weights import Weights
-from hzlib.network.state import Tree
+from hzlib.network.block_state import BlockTree
+from hzlib.network.block_state import plain as without_symmetry
 from hzlib.solver.family import Model, from_family, is_family
 from hzlib.solver.levels import check_levels, lowest_levels
 from hzlib.solver.projection import projected
 from hzlib.solver.resuming import Checkpoints, earlier_state
 from hzlib.solver.zero_shot import check_zero_shot, contestant, zero_shot
-from hzlib.store.states import AnyState, RefinedState, Stage
+from hzlib.store.states import AnyState
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # Runs shorter than this, in seconds, show no progress and save no stage before their end.
@@ -31,7 +33,7 @@ def finetune(
     seed: int = 0,
     model: "Model | None" = None,
     checkpoints: Checkpoints | None = None,
-    start: Tree | None = None,
+    start: BlockTree | None = None,
 ) -> AnyState:
     """The best state that the budgets allow.
 
@@ -67,12 +69,14 @@ def _plain(
     seed: int,
     model: Weights | None,
     checkpoints: Checkpoints | None,
-    start: Tree | None,
+    start: BlockTree | None,
 ) -> RefinedState:
     if start is not None and start.n_sites != system.n_sites:
         raise HzlibError(
             f"{system.tag}: the start has {start.n_sites} sites and the system {system.n_sites}."
         )
+    if start and start.dimensions[: start.n_sites] != [site.dimension for site in system.sites]:
+        raise HzlibError(f"{system.tag}: the start has other spins than the system.")
     if settings.max_sweeps == 0 and (model or start is None):
         return zero_shot([system], settings, model)[0]
     earlier = earlier_state(checkpoints, settings)
@@ -86,19 +90,20 @@ def _refined(
     seed: int,
     model: Weights | None,
     checkpoints: Checkpoints | None,
-    start: Tree | None,
+    start: BlockTree | None,
     earlier: RefinedState | None,
 ) -> RefinedState:
     entrants, model_energy = {}, earlier.model_energy if earlier else None
     began = time.monotonic()
-    if model_energy is None and (emitted := contestant(system, settings, model)):
-        entrants["model"], model_energy = emitted
+    model_first = bool(model or earlier) or gains_from_an_entrant(system, settings)
+    if model_first and model_energy is None and (emitted := contestant(system, settings, model)):
+        entrants["model"], model_energy = without_symmetry(emitted.tree), emitted.energy
     # A large system's model may take longer than a short budget, which must leave time to sweep.
     spent = min(time.monotonic() - began, 0.2 * settings.seconds)
     if earlier is not None:
         if earlier.converged or earlier.seconds >= settings.seconds:
             return dataclasses.replace(earlier, model_energy=model_energy)
-        entrants = {earlier.shape: earlier.tree}
+        entrants = {earlier.shape: earlier.state}
     elif start is not None:
         entrants = {"start": start}
 
@@ -113,7 +118,7 @@ def _refined(
         nonlocal due
         if stage.seconds < _QUIET:
             return
-        log.info("%s: χ = %d, energy %.12g, %.0f s", system.tag, *stage)
+        log.info("%s: χ = %d, energy %.12g, %.0f s", system.tag, *stage[:3])
         if checkpoints is not None and (now := time.monotonic()) > due:
             checkpoints.save(settings, completed(build()))
             # Saving takes a twentieth of the time at most.
@@ -128,6 +133,8 @@ def _refined(
         spent=earlier.seconds if earlier else spent,
         report=report,
     )
+    if not model_first and (emitted := contestant(system, settings, None)):
+        state, model_energy = with_entrant(state, "model", *emitted), emitted.energy
     state = completed(state)
     if checkpoints is not None:
         checkpoints.save(settings, state)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from hzlib.errors import HzlibError
+from hzlib.network.block_state import BlockTree
 from hzlib.network.fidelity import fidelity
-from hzlib.network.state import Tree
 from hzlib.progress import counted
 from hzlib.store.results import Result
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import listed, quoted, suggestion
 
-Point = tuple[Hamiltonian, Tree]
+Point = tuple[Hamiltonian, BlockTree]
 
 # Errors that leave an energy converged can make an overlap this large.
 _ORTHOGONAL = 1e-4
@@ -83,7 +83,7 @@ def neighbours(paths: Sequence[list[int]]) -> dict[int, int]:
 def follow(
     systems: Sequence[Hamiltonian],
     along: str | None,
-    solve: Callable[[int, Tree | None], Tree | None],
+    solve: Callable[[int, BlockTree | None], BlockTree | None],
 ) -> list[dict[str, Any]]:
     """Call solve(row, the neighbour's tree) for each system, and give each row's new columns.
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.dmrg.result import RefinedState
 from hzlib.ed.exact import check_count
 from hzlib.levels.classical import Ising, is_classical
 from hzlib.levels.exact import cheap_diagonalisation
 from hzlib.levels.state import Levels
 from hzlib.levels.sweeps import swept_levels
-from hzlib.store.states import RefinedState
 from hzlib.systems.conserved import conserved
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import within

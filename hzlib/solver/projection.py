@@ -8,11 +8,12 @@ import numpy as np
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.outcomes import BUDGETS
+from hzlib.dmrg.result import RefinedState
 from hzlib.levels.classical import is_classical
 from hzlib.levels.exact import Diagonalisation, cheap_diagonalisation, diagonalisation
 from hzlib.levels.sectors import in_lowest_sector
 from hzlib.solver.resuming import Checkpoints, earlier_state
-from hzlib.store.states import AnyState, RefinedState
+from hzlib.store.states import AnyState
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.vmc.group import Symmetries, symmetries_of
 from hzlib.vmc.prospects import check_projection, gain_to_come, plain_share, unsuited

@@ -10,7 +10,7 @@ from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError
 from hzlib.model.emit import batches
-from hzlib.network.state import Tree
+from hzlib.network.block_state import BlockTree
 from hzlib.progress import counted, heartbeat, start_logging
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.family import Model, check_points, is_family
@@ -49,7 +49,7 @@ class Request:
         if settings.max_sweeps == 0 and not is_family(self.model):
             emitted = zero_shot(line, settings, self.model)
 
-        def solved(row: int, start: Tree | None) -> Tree | None:
+        def solved(row: int, start: BlockTree | None) -> BlockTree | None:
             system, first = line[row], line[next(iter(results), row)]
             saved = self.checkpoints(system, first) if self.checkpoints else None
             with heartbeat(system.tag):
@@ -68,7 +68,7 @@ class Request:
                 if saved is not None:
                     saved.save(settings, state)
                 results[row] = evaluate(system, state, self.evaluation, seed=self.seed)
-            return state.tree if settings.along else None
+            return state.state if settings.along else None
 
         columns = follow(line, self.refinement.along, solved)
         return [with_columns(results[row], added) for row, added in enumerate(columns)]

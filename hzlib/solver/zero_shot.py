@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.devices import available_memory, using_threads
+from hzlib.dmrg.result import RefinedState, Stage
 from hzlib.errors import HzlibError
 from hzlib.model.bonds import padded_size
 from hzlib.model.emit import MOST_SITES, ModelState, model_states, usual_bond
 from hzlib.model.weights import Weights, shipped_weights
-from hzlib.store.states import RefinedState, Stage
+from hzlib.network.block_state import plain
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # Unless a model is named, it may take about a tenth of the budget, at 5 ms for each leaf.
@@ -18,10 +19,11 @@ _BYTES_FOR_A_LEAF = 48  # × χ⁴
 
 
 def check_zero_shot(system: Hamiltonian, settings: FinetuneSettings) -> None:
-    if settings.max_sweeps == 0 and (system.sz is not None or settings.states > 1):
+    in_sector = system.sz is not None or settings.total_spin is not None
+    if settings.max_sweeps == 0 and (in_sector or settings.states > 1):
         raise HzlibError(
             f"{system.tag}: the model's own tree is one state, of no particular S_z. "
-            "Leave out sz and states, or allow sweeps."
+            "Leave out sz, total_spin and states, or allow sweeps."
         )
 
 
@@ -36,7 +38,7 @@ def zero_shot(
     seconds = (time.monotonic() - began) / max(len(systems), 1)
     return [
         RefinedState(
-            tree,
+            plain(tree),
             energy,
             system.fingerprint,
             stages=(Stage(tree.bond_dimension, energy, seconds),),
@@ -55,7 +57,11 @@ def contestant(
     """The tree of `model`, or of the shipped model where it is worth its time; if it fits."""
     leaves, bond = padded_size(system.n_sites), usual_bond(system.n_sites)
     bond = min(bond, settings.max_bond or bond)
-    wanted = system.sz is None and _BUDGET_FOR_A_LEAF * leaves <= max(settings.seconds, 1)
+    wanted = (
+        system.sz is None
+        and settings.total_spin is None
+        and _BUDGET_FOR_A_LEAF * leaves <= max(settings.seconds, 1)
+    )
     fits = system.is_quadratic_spin_half and (
         system.n_sites <= MOST_SITES and _BYTES_FOR_A_LEAF * leaves * bond**4 < available_memory()
     )

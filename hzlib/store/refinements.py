@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Self
 
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.dmrg.result import RefinedState
 from hzlib.errors import HzlibError, WriteError
 from hzlib.store.code import code_digest
 from hzlib.store.digests import digest
 from hzlib.store.lock import exclusive
-from hzlib.store.states import AnyState, RefinedState, load_state, save_state
+from hzlib.store.states import AnyState, load_state, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # A state is no start for a run that differs in these.
@@ -99,7 +100,9 @@ class Lineages:
 
 def course(settings: FinetuneSettings) -> str:
     """A digest of the settings that runs must share to go on from each other."""
-    return digest(settings.model_dump(exclude={"seconds", "along"}, exclude_defaults=True))
+    return digest(
+        settings.model_dump(exclude={"seconds", "along", "device"}, exclude_defaults=True)
+    )
 
 
 def adopt_format_1(folder: Path) -> dict[float, tuple[str, str]]:

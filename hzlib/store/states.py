@@ -4,53 +4,25 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from hzlib.dmrg.result import RefinedState, Stage
 from hzlib.errors import HzlibError
 from hzlib.levels.state import Levels
+from hzlib.network.block_state import BlockTree
+from hzlib.network.block_state import plain as without_symmetry
 from hzlib.network.state import Tree
 from hzlib.store.levels import read_levels, write_levels
 from hzlib.store.projections import read_projection, write_projection
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.blocks import Fusion, Space, flattened, unflattened
+from hzlib.tensors.groups import group_named
 from hzlib.vmc.state import ProjectedState
 
 FORMAT = "hzlib-state"
-VERSION = 1
-
-
-class Stage(NamedTuple):
-    """The energy at the end of one χ, in the input's units, and the time spent until then."""
-
-    bond_dimension: int
-    energy: float
-    seconds: float
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class RefinedState:
-    """A system's best tree. Energies are contracted, in the input's units, offset included."""
-
-    tree: Tree
-    energy: float
-    fingerprint: str  # of the Hamiltonian
-    stages: tuple[Stage, ...] = ()
-    model_energy: float | None = None
-    seconds: float = 0.0
-    converged: bool = False
-    warnings: tuple[str, ...] = ()
-    method: str = "sweep"
-    shape: str = ""  # the contestant that won the race
-    sz: float | None = None
-    excited: tuple[Tree, ...] = ()
-    energies: tuple[float, ...] = ()  # the lowest levels, if more than one was asked for
-    degeneracy: int | None = None  # how many of those levels are ground states
-    site_permutations: int | None = None  # how many leave H unchanged, if they were looked for
-
-    @property
-    def bond_dimension(self) -> int:
-        return self.tree.bond_dimension
+VERSION = 2
 
 
 AnyState = RefinedState | ProjectedState[RefinedState] | Levels[RefinedState]
@@ -87,15 +59,24 @@ def save_state(
 
 def _write_plain(file: Any, state: RefinedState) -> None:
     record = {field.name: getattr(state, field.name) for field in dataclasses.fields(state)}
-    for level, tree in enumerate([record.pop("tree"), *record.pop("excited")]):
+    for level, tree in enumerate([record.pop("state"), *record.pop("excited")]):
         _write_tree(file.create_group(f"trees/{level}"), tree)
     file["record"] = json.dumps(record)
 
 
-def _write_tree(group: Any, tree: Tree) -> None:
-    group["children"] = tree.children
-    group["bonds"] = tree.dimensions
-    group["entries"] = np.concatenate([*map(np.ravel, tree.tensors), tree.top])
+def _write_tree(group: Any, state: Tree | BlockTree) -> None:
+    """A node's entries are a matrix [out, left ⊗ right] for each sector of its bond, in turn."""
+    state = state if isinstance(state, BlockTree) else without_symmetry(state)
+    spaces, matrices = state.spaces, []
+    for (left, right), tensor in zip(state.children.tolist(), state.tensors, strict=True):
+        fusion = Fusion(state.group, 2, spaces[left], spaces[right])
+        matrices.append(fusion.matrices(tensor.blocks, tensor.legs[2], tensor.sample))
+    group.attrs.update(group=state.group.name, member=state.member)
+    group.update(children=state.children, rotation=state.rotation, top=state.top)
+    group["sectors"] = [
+        (vertex, *pair) for vertex, space in enumerate(spaces) for pair in space.items()
+    ]
+    group["entries"] = np.concatenate([np.zeros(0, np.float32), *map(flattened, matrices)])
 
 
 def load_state(path: Path) -> AnyState:
@@ -108,10 +89,10 @@ def load_state(path: Path) -> AnyState:
         with h5py.File(path, "r", locking=False) as file:
             if file.attrs.get("format") != FORMAT:
                 raise HzlibError(f"{path}: this is not a refined state of hzlib.")
-            if file.attrs["version"] != VERSION:
+            if file.attrs["version"] not in range(1, VERSION + 1):
                 raise HzlibError(
                     f"{path}: this state has format version {file.attrs['version']}, and this "
-                    f"hzlib reads version {VERSION}. Upgrade hzlib."
+                    f"hzlib reads up to version {VERSION}. Upgrade hzlib."
                 )
             if "levels" in file:
                 system = from_native(json.loads(file["system"][()]))
@@ -128,14 +109,28 @@ def load_state(path: Path) -> AnyState:
 
 def _read_plain(file: Any) -> RefinedState:
     record = json.loads(file["record"][()])
-    tree, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
+    state, *excited = (_tree(file[f"trees/{k}"]) for k in range(len(file["trees"])))
     record["stages"] = tuple(Stage(*stage) for stage in record["stages"])
     record["warnings"], record["energies"] = map(tuple, (record["warnings"], record["energies"]))
-    return RefinedState(tree=tree, excited=tuple(excited), **record)
+    return RefinedState(state=state, excited=tuple(excited), **record)
 
 
-def _tree(group: Mapping[str, Any]) -> Tree:
-    children, bonds = group["children"][()], group["bonds"][()]
-    shapes = np.column_stack([bonds[children], bonds[len(children) + 1 :]])
-    *pieces, top = np.split(group["entries"][()], np.cumsum(shapes.prod(axis=1)))
-    return Tree(children, tuple(map(np.reshape, pieces, shapes)), top)
+def _tree(group: Any) -> BlockTree:
+    children, entries = group["children"][()], group["entries"][()]
+    if "bonds" in group:  # version 1: dense tensors
+        bonds = group["bonds"][()]
+        shapes = np.column_stack([bonds[children], bonds[len(children) + 1 :]])
+        *pieces, top = np.split(entries, np.cumsum(shapes.prod(axis=1)))
+        return without_symmetry(Tree(children, tuple(map(np.reshape, pieces, shapes)), top))
+    rule, tensors = group_named(group.attrs["group"]), []
+    spaces: list[Space] = [{} for _ in range(2 * len(children) + 1)]
+    for vertex, sector, size in group["sectors"][()].tolist():
+        spaces[vertex][sector] = size
+    for (left, right), own in zip(children.tolist(), spaces[len(children) + 1 :], strict=True):
+        fusion = Fusion(rule, 2, spaces[left], spaces[right])
+        sizes = {one: (size, fusion.space[one]) for one, size in own.items() if one in fusion.space}
+        tensor = fusion.tensor(unflattened(entries, sizes))
+        tensors.append(tensor._replace(legs=(*tensor.legs[:2], own)))
+        entries = entries[sum(rows * columns for rows, columns in sizes.values()) :]
+    frame = group["rotation"][()], int(group.attrs["member"]), group["top"][()]
+    return BlockTree(rule, children, tuple(tensors), *frame)

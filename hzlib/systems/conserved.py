@@ -43,11 +43,17 @@ def conserved(system: Hamiltonian) -> Conserved:
     if system.sz is not None:
         return Conserved("U(1)", np.eye(3))
     for frame in frames:
-        half_turn = 2 * np.outer(frame[2], frame[2]) - np.eye(3)
-        changes = half_turn @ matrices @ half_turn - matrices, fields @ half_turn - fields
-        if all(map(_is_small, changes)) and _terms_are_even(system, frame):
+        if has_half_turn(system, frame):
             return Conserved("Z2", frame)
     return Conserved("none", np.eye(3))
+
+
+def has_half_turn(system: Hamiltonian, frame: Rotation) -> bool:
+    """Whether turning every spin by π about the frame's last axis leaves H as it is."""
+    matrices = _unit(np.concatenate([system.exchange, system.single_ion]))
+    fields, turn = _unit(system.field), 2 * np.outer(frame[2], frame[2]) - np.eye(3)
+    changes = turn @ matrices @ turn - matrices, fields @ turn - fields
+    return all(map(_is_small, changes)) and _terms_are_even(system, frame)
 
 
 def in_frame(system: Hamiltonian, rotation: Rotation) -> Hamiltonian:

@@ -69,11 +69,12 @@ def lowest_eigenpair(
 
 def _orthogonal(vector: Array, basis: Array) -> Array | None:
     """The unit vector along what `basis` lacks of `vector`, or None if that is only rounding."""
-    before = _norm(vector)
-    # Once is not enough near convergence, where most of the vector cancels.
+    before = after = _norm(vector)
     for _ in range(2):
-        vector = vector - (basis @ vector.conj()).conj() @ basis
-    after = _norm(vector)
+        vector, length = vector - (basis @ vector.conj()).conj() @ basis, after
+        # Once is not enough near convergence, where most of the vector cancels.
+        if (after := _norm(vector)) > length / 2:
+            break
     return vector / after if after > np.finfo(vector.dtype).eps ** 0.5 * before else None
 
 

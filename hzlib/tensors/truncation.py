@@ -12,6 +12,8 @@ from hzlib.tensors.threads import each
 
 # Weights come from a Gram matrix, which resolves nothing smaller.
 SMALLEST_WEIGHT = 1e-14
+# Up to this many columns, a whole basis of them takes fewer calls and no more time.
+_NARROW = 40
 
 
 class Spectrum:
@@ -50,15 +52,22 @@ class Spectrum:
         return chosen, left
 
     def rows(self, sector: int, count: int) -> Array:
-        """The leading vectors of a sector; orthonormal up to rounding / weight."""
+        """The leading vectors of a sector, orthonormal."""
         weights, vectors = self._pairs[sector]
+        if self._matrices[sector].shape[1] <= _NARROW:
+            return vectors[:count]
         scaled = vectors[:, :count] * namespace(vectors).asarray(weights[:count] ** -0.5)
-        return scaled.conj().T @ self._matrices[sector]
+        return orthonormal(scaled.conj().T @ self._matrices[sector])
+
+    def complements(self, space: Space) -> Matrices:
+        """For the narrow sectors, orthonormal rows that complete `basis(space)`."""
+        narrow = (one for one, matrix in self._matrices.items() if matrix.shape[1] <= _NARROW)
+        return {sector: self._pairs[sector][1][space.get(sector, 0) :] for sector in narrow}
 
     def basis(self, space: Space) -> Matrices:
         sectors = sorted(space)
         found = each(
-            lambda sector: orthonormal(self.rows(sector, space[sector])),
+            lambda sector: self.rows(sector, space[sector]),
             sectors,
             lambda sector: _cost(self._matrices[sector]),
         )
@@ -76,6 +85,7 @@ def orthonormal(rows: Array) -> Array:
 def widened(
     group: Group,
     basis: Matrices,
+    complements: Matrices,
     sketch: Matrices,
     room: Space,
     count: int,
@@ -86,31 +96,40 @@ def widened(
 
     They are at most `count` multiplets and `states` states, and room[sector] in a sector. A little
     noise fills the places that the sketch does not reach, and so opens the sectors of symmetries
-    that the group lacks.
+    that the group lacks. Where a sector's complement is known, the work is done within it.
     """
 
     def outside(sector: int, rows: Array) -> Array:
-        return rows - (rows @ basis[sector].conj().T) @ basis[sector] if sector in basis else rows
+        if sector in complements or sector not in basis:
+            return rows
+        return rows - (rows @ basis[sector].conj().T) @ basis[sector]
 
-    sectors = list(sketch)
+    def reached(sector: int) -> Array:
+        rows = double(sketch[sector]) * len(sketch[sector]) ** -0.5
+        return (
+            rows @ complements[sector].conj().T if sector in complements else outside(sector, rows)
+        )
 
     def cost(sector: int) -> float:
         return _cost(sketch[sector])
 
-    parts = each(
-        lambda one: outside(one, double(sketch[one])) / len(sketch[one]) ** 0.5, sectors, cost
-    )
-    length, size = norm(parts) + 1e-30, sum(part.size for part in parts)
-    noisy = {
-        sector: part * (1 / length) + noise(*part.shape) * (1e-2 / size**0.5)
-        for sector, part in zip(sectors, parts, strict=True)
-    }
-    parts = each(lambda one: outside(one, noisy[one]), sectors, cost)
-    spectrum = Spectrum(dict(zip(sectors, parts, strict=True)))
+    sectors = list(sketch)
+    parts = dict(zip(sectors, each(reached, sectors, cost), strict=True))
+    scale, size = 1 / (norm(parts.values()) + 1e-30), sum(part.size for part in parts.values())
+
+    def noisy(sector: int) -> Array:
+        return outside(sector, parts[sector] * scale + draws[sector] * (1e-2 / size**0.5))
+
+    draws = {sector: noise(*part.shape) for sector, part in parts.items()}
+    spectrum = Spectrum(dict(zip(sectors, each(noisy, sectors, cost), strict=True)))
     added = spectrum.heaviest(group, count, states, 1e-12, room)[0]
 
     def joined(sector: int) -> Array:
-        rows = orthonormal(outside(sector, spectrum.rows(sector, added[sector])))
+        rows = spectrum.rows(sector, added[sector])
+        if sector in complements:
+            rows = rows @ complements[sector]
+        elif sector in basis:
+            rows = orthonormal(outside(sector, rows))
         return namespace(rows).concatenate([basis[sector], rows]) if sector in basis else rows
 
     wider = basis | dict(zip(added, each(joined, list(added), cost), strict=True))
@@ -118,6 +137,10 @@ def widened(
 
 
 def _gram_eigenpairs(matrix: Array) -> tuple[np.ndarray, Array]:
+    """For a narrow matrix the right vectors as rows, and else the left ones as columns."""
+    if matrix.shape[1] <= _NARROW:
+        weights, vectors = namespace(matrix).linalg.eigh(matrix.T @ matrix.conj())
+        return on_host(weights)[::-1][: len(matrix)], vectors.T[::-1]
     weights, vectors = namespace(matrix).linalg.eigh(matrix @ matrix.conj().T)
     return on_host(weights)[::-1], vectors[:, ::-1]
 

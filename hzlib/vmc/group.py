@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float
 
-from hzlib.dmrg.problem import frames, is_real, rotated_alike
+from hzlib.dmrg.problem import frames, is_real
 from hzlib.systems.automorphisms import TOLERANCE, Permutations, site_permutations, subgroup
 from hzlib.systems.characters import characters
+from hzlib.systems.conserved import in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import within
 from hzlib.systems.translations import check_momentum, translations_among
@@ -41,7 +42,7 @@ class Symmetries:
     @cached_property
     def isotropic(self) -> bool:
         """Then each level has a state of the least |S_z|."""
-        cycled = rotated_alike(self.system, np.roll(np.eye(3), 1, axis=0))
+        cycled = in_frame(self.system, np.roll(np.eye(3), 1, axis=0))
         return self.system.conserves_sz and cycled.conserves_sz
 
     @cached_property
@@ -108,8 +109,8 @@ def symmetries_of(source: Hamiltonian, momentum: tuple[float, ...] | None = None
     """With a momentum, in units of π, only the permutations that keep it."""
     system, rotation = source.normalised(), np.eye(3)
     if source.sz is None:
-        rotation = max(frames(system), key=lambda frame: _merit(rotated_alike(system, frame)))
-    system = rotated_alike(system, rotation)
+        rotation = max(frames(system), key=lambda frame: _merit(in_frame(system, frame)))
+    system = in_frame(system, rotation)
     if momentum is None:
         return Symmetries(system, rotation, site_permutations(source, MOST_PERMUTATIONS))
     group = site_permutations(source, _MOST_FOR_TRANSLATIONS)

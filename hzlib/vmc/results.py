@@ -9,10 +9,10 @@ from jaxtyping import Complex
 
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.devices import blas_threads
-from hzlib.dmrg.problem import rotated_alike
 from hzlib.errors import HzlibError
 from hzlib.network.products import Factors
 from hzlib.systems.characters import places_in
+from hzlib.systems.conserved import in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spectrum import with_axis
 from hzlib.systems.translations import translations_among
@@ -178,5 +178,5 @@ def observed(
 def _sampler(system: Hamiltonian, projection: Projection) -> Any:
     from hzlib.vmc.sampler import local_mesh, sampler_for
 
-    own = rotated_alike(system.normalised(), projection.rotation)
+    own = in_frame(system.normalised(), projection.rotation)
     return sampler_for(own, projection, local_mesh(blas_threads()))

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from jaxtyping import Bool, Float, Inexact, Int
 
+from hzlib.network.block_state import BlockTree
 from hzlib.network.solution import Solution
-from hzlib.network.state import Tree
 from hzlib.vmc.statistics import Stats
 
 Plain = TypeVar("Plain", bound=Solution)
@@ -73,8 +73,8 @@ class ProjectedState(Generic[Plain]):
         return dataclasses.replace(self.plain, **whole)  # type: ignore[type-var]
 
     @property
-    def tree(self) -> Tree:
-        return self.plain.tree
+    def state(self) -> BlockTree:
+        return self.plain.state
 
     @property
     def energy(self) -> float:

@@ -9,7 +9,8 @@ from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
 import hzlib
-from hzlib.dmrg.product import product_tree
+from hzlib.dmrg.starts import product_tree
+from hzlib.network.block_state import plain
 from hzlib.network.fidelity import fidelity
 from hzlib.network.state import balanced_shape, chain_shape, random_tree
 from hzlib.solver.following import fidelity_columns, lines, solving_order
@@ -84,12 +85,14 @@ def test_fidelity_is_that_of_dense_vectors_in_their_common_sector(spec, axes):
         projected = [pair + sign * turn @ pair for pair in projected for sign in (1, -1)]
     pair = max(projected, key=lambda pair: abs(np.vdot(*pair.T)))
     expected = abs(np.vdot(*pair.T)) / np.linalg.norm(pair, axis=0).prod()
-    assert fidelity((system, system), *trees) == pytest.approx(expected)
+    assert fidelity((system, system), *map(plain, trees)) == pytest.approx(expected)
 
 
 def test_a_flip_between_two_symmetry_broken_states_is_no_transition():
     system = hzlib.hamiltonian("chain:30,tfi,J=-1,h=0.01")
-    up, down = (product_tree(chain_shape(range(30)), np.tile([0, 0, z], (30, 1))) for z in (1, -1))
+    up, down = (
+        plain(product_tree(chain_shape(range(30)), np.tile([0, 0, z], (30, 1)))) for z in (1, -1)
+    )
     assert fidelity((system, system), up, down) == pytest.approx(1)
     biased = hzlib.hamiltonian("chain:30,tfi,J=-1,h=0.01,hz=0.01")
     assert fidelity((biased, biased), up, down) == pytest.approx(0)

@@ -7,6 +7,8 @@ import numpy as np
 
 from hzlib import clock
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.network.block_state import plain
+from hzlib.network.state import Tree
 from hzlib.solver.finetune import finetune
 from hzlib.systems.hamiltonian import Hamiltonian
 
@@ -14,6 +16,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 def solved(system, *, start=None, checkpoints=None, model=None, **settings):
     """With so much time that a busy machine changes nothing."""
     settings = FinetuneSettings(**{"seconds": 3600} | settings)
+    start = plain(start) if isinstance(start, Tree) else start
     return finetune(system, settings, start=start, checkpoints=checkpoints, model=model)
 
 

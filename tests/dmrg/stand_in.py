@@ -3,6 +3,8 @@
 Its arrays do not turn into NumPy's unasked, and do not mix with them.
 """
 
+import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,11 +19,11 @@ ATTRIBUTES = [
     "diagonal",
     "dtype",
     "min",
-    "ravel",
     "real",
     "reshape",
     "shape",
     "size",
+    "sum",
     "transpose",
 ]
 
@@ -86,13 +88,16 @@ def module():
             np.array(array.get() if isinstance(array, DeviceArray) else array, dtype)
         )
 
-    def default_rng(seed):
-        return SimpleNamespace(**of(np.random.default_rng(seed), "random"))
-
     return SimpleNamespace(
-        **of(np, "concatenate empty eye stack tensordot zeros zeros_like"),
+        **of(np, "concatenate empty eye stack vdot zeros"),
         asarray=asarray,
         linalg=SimpleNamespace(**of(np.linalg, "cholesky eigh inv norm")),
-        random=SimpleNamespace(default_rng=default_rng),
         cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1)),
+        get_default_memory_pool=lambda: SimpleNamespace(free_all_blocks=lambda: None),
     )
+
+
+def install(monkeypatch):
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    monkeypatch.setitem(sys.modules, "cupy", module())
+    monkeypatch.setitem(sys.modules, "cupyx", SimpleNamespace(errstate=lambda **_: nullcontext()))

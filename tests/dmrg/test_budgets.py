@@ -10,12 +10,13 @@ import pytest
 from hzlib.dmrg import climb, solver
 from hzlib.errors import HzlibError
 from hzlib.model.emit import ModelState
-from hzlib.network.expectation import tree_energy
+from hzlib.network.expectation import energy_of
+from hzlib.network.state import written_out
 from hzlib.solver import finetune
 from hzlib.store.refinements import SavedStates
 from hzlib.store.states import load_state, save_state
 from hzlib.systems.load import load_systems
-from tests.dense import dense_energy, random_system
+from tests.dense import dense_energy, dense_matrix, random_system
 from tests.dmrg.cases import chain, free_fermions, solved, tick
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -32,7 +33,7 @@ def test_a_run_that_is_cut_short_returns_and_saves_a_true_energy(
     assert not state.converged and "seconds" in state.warnings[0]
     assert state.seconds < 1.2 * seconds + 0.3
     saved = load_state(*tmp_path.glob("*.h5"))
-    assert tree_energy(system, saved.tree).total == pytest.approx(state.energy, rel=1e-12)
+    assert energy_of(system, saved.state) == pytest.approx(state.energy, rel=1e-12)
 
 
 def test_an_interrupted_run_goes_on_from_its_last_stage(monkeypatch, tmp_path):
@@ -68,20 +69,39 @@ def test_a_bond_that_cannot_fit_is_refused_with_one_that_does(monkeypatch):
     assert state.bond_dimension == fitting and 2e6 < peak < 1e7
 
 
-def test_a_saved_state_reloads_whole(tmp_path):
-    system = random_system(5, np.random.default_rng(0))
-    state = solved(system, states=2)
+@pytest.mark.parametrize("kind", ["none", "SU(2) in a tilted field", "spin 1, Z2", "one site"])
+def test_a_saved_state_reloads_whole(tmp_path, kind):
+    system = {
+        "none": random_system(5, np.random.default_rng(0)),
+        "SU(2) in a tilted field": chain(6, field=(0.6, 0, 0.8)),
+        "spin 1, Z2": dataclasses.replace(chain(4, (1, 0.5, 2)), spins=1),
+        "one site": chain(1, field=(0, 1, 1)),
+    }[kind]
+    state = solved(system)
     save_state(tmp_path / "state.h5", state)
     loaded = load_state(tmp_path / "state.h5")
-    energies = [dense_energy(system, tree) for tree in (loaded.tree, *loaded.excited)]
-    assert energies == pytest.approx(state.energies)
-    for field in dataclasses.fields(state):
-        if field.name not in ("tree", "excited"):
-            assert getattr(loaded, field.name) == getattr(state, field.name)
+    vector = written_out(loaded.tree).ravel()
+    assert dense_matrix(system) @ vector == pytest.approx(state.energy * vector, abs=1e-6)
+    assert loaded.state.group is state.state.group
+    for field in dataclasses.fields(state)[1:]:
+        assert getattr(loaded, field.name) == getattr(state, field.name)
     with h5py.File(tmp_path / "state.h5", "r+") as file:
         file.attrs["version"] = 99
     with pytest.raises(HzlibError, match="version 99"):
         load_state(tmp_path / "state.h5")
+
+
+def test_the_second_format_still_loads():
+    state = load_state(SAMPLES / "state-2.h5")
+    assert dense_energy(chain(7, periodic=True), state.tree) == pytest.approx(-2.855179256868)
+    assert (state.state.group.name, state.total_spin) == ("SU(2)", 0.5)
+
+
+def test_a_state_of_the_first_format_refines_further():
+    start = load_state(SAMPLES / "state-1.h5").state
+    state = solved(chain(4, (1, 1, 2), periodic=True), start=start)
+    assert state.energy == pytest.approx(-1 - 3**0.5)
+    assert np.array_equal(state.state.children, start.children)
 
 
 def test_the_first_format_still_loads():

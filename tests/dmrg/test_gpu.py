@@ -5,95 +5,84 @@ import sys
 import numpy as np
 import pytest
 
+from hzlib.clock import Clock
+from hzlib.config.refinement import FinetuneSettings
 from hzlib.devices import cupy_on_a_gpu
-from hzlib.dmrg import climb
-from hzlib.dmrg.sweep import Sweeper
-from hzlib.ed.exact import lowest_energies
-from tests.dense import dense_energy, random_system
+from hzlib.dmrg import climb, gpu
+from hzlib.dmrg.excited import lowest
+from hzlib.dmrg.solver import conditions_for, refine
+from hzlib.errors import HzlibError
+from hzlib.network.expectation import energy_of
+from tests.dense import dense_matrix, random_system
 from tests.dmrg import stand_in
-from tests.dmrg.cases import chain, free_fermions, solved
+from tests.dmrg.cases import chain, free_fermions
+
+LIBRARIES = pytest.mark.parametrize("library", ["stand-in", "cupy"])
 
 
-@pytest.fixture
-def failures(monkeypatch):
-    found = []
-    monkeypatch.setattr(climb.log, "warning", lambda text, *parts: found.append(text % parts))
-    return found
-
-
-@pytest.fixture
-def moves(monkeypatch, failures):
-    """The χ of each state that moves. None may have to move back."""
-    found, move_to = [], Sweeper.move_to
-
-    def noted(sweeper, xp):
-        found.append(sweeper.bond_dimension)
-        move_to(sweeper, xp)
-
-    monkeypatch.setattr(Sweeper, "move_to", noted)
-    yield found
-    assert not failures
-
-
-def use(monkeypatch, library, least_work):
+def use(monkeypatch, library):
     if library == "stand-in":
-        monkeypatch.delenv("JAX_PLATFORMS", raising=False)
-        monkeypatch.setitem(sys.modules, "cupy", stand_in.module())
+        stand_in.install(monkeypatch)
     elif cupy_on_a_gpu() is None:
         pytest.skip("needs CuPy and a GPU")
-    monkeypatch.setattr(climb, "_WORTH_A_GPU", least_work)
-    monkeypatch.setattr(climb, "_WORTH_A_GPU_FOR_A_SITE", 0)
 
 
-@pytest.mark.parametrize("library", ["stand-in", "cupy"])
+def refined(system, **settings):
+    return refine(system, FinetuneSettings(seconds=3600, **settings))
+
+
+@LIBRARIES
 @pytest.mark.parametrize(
-    ("system", "states"),
-    [
-        (random_system(8, np.random.default_rng(0)), 1),
-        (chain(8, periodic=True).in_sector(1), 1),
-        (chain(8, (1, 0.5, 2), (0.3, 0, 1)), 2),
-    ],
-    ids=["complex", "sector", "excited"],
+    "system",
+    [random_system(6, np.random.default_rng(0)), chain(8, periodic=True), chain(7, (1, 1, 0.5))],
+    ids=["complex", "SU(2)", "U(1)"],
 )
-def test_the_levels_are_the_exact_ones(monkeypatch, moves, library, system, states):
-    use(monkeypatch, library, 0)
-    state = solved(system, states=states)
-    assert moves and state.converged
-    assert (state.energies or [state.energy]) == pytest.approx(lowest_energies(system, states))
-    assert dense_energy(system, state.tree) == pytest.approx(state.energy, rel=1e-11)
+def test_two_levels_are_the_dense_ones(monkeypatch, library, system):
+    use(monkeypatch, library)
+    ground, settings = refined(system, device="gpu"), FinetuneSettings(device="gpu")
+    conditions = conditions_for(settings, Clock.start(3600), 0)
+    excited = lowest(system, ground.state, ground.state.total, [ground.state], conditions)
+    exact = np.linalg.eigvalsh(dense_matrix(system))
+    assert ground.device == excited.device == "gpu"
+    assert ground.energy == pytest.approx(exact[0]) and excited.energy > ground.energy + 1e-3
+    assert np.abs(exact - excited.energy).min() < 1e-9
 
 
-@pytest.mark.parametrize("library", ["stand-in", "cupy"])
-def test_a_climb_goes_on_where_it_was(monkeypatch, moves, library):
-    use(monkeypatch, library, 0.036)
-    system, modes = free_fermions(32, 1, 1, 0)
-    state = solved(system)
-    assert max(moves) >= climb.FIRST_BOND
-    assert state.energy == pytest.approx(-modes.sum(), rel=2e-8)
+@LIBRARIES
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("bond", [(1, 1, 1), (1, 0.5, 2)], ids=["SU(2)", "Z2"])
+def test_truncated_sweeps_get_as_low_as_on_the_cpu(monkeypatch, library, bond, single):
+    use(monkeypatch, library)
+    monkeypatch.setattr(climb, "_WORTH_SINGLE", -1 if single else np.inf)
+    system, budgets = chain(10, bond), {"max_bond": 10, "max_sweeps": 2}
+    state, reference = (refined(system, device=device, **budgets) for device in ("gpu", "cpu"))
+    assert (state.device, reference.device) == ("gpu", "cpu")
+    assert state.energy == pytest.approx(reference.energy, rel=5e-3)
+    assert state.energy == pytest.approx(energy_of(system, state.state), rel=1e-12)
 
 
-def test_a_small_system_or_a_hidden_gpu_stays_on_the_cpu(monkeypatch, moves):
-    monkeypatch.setitem(sys.modules, "cupy", stand_in.module())
-    solved(chain(16, periodic=True))
-    use(monkeypatch, "stand-in", 0)
+def test_a_small_system_or_a_hidden_gpu_stays_on_the_cpu(monkeypatch):
+    use(monkeypatch, "stand-in")
+    assert refined(chain(6)).device == "cpu"
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-    solved(chain(6))
-    assert not moves
+    with pytest.raises(HzlibError, match="sees no GPU"):
+        refined(chain(6), device="gpu")
 
 
-@pytest.mark.parametrize("calls", [0, 40])
-def test_a_full_gpu_hands_the_climb_back_to_the_cpu(monkeypatch, failures, calls):
-    use(monkeypatch, "stand-in", 0)
-    cupy, left = sys.modules["cupy"], iter(range(calls))
-    name = "empty" if calls else "asarray"
+@pytest.mark.parametrize("name, calls", [("asarray", 0), ("empty", 40)])
+def test_any_failure_of_the_gpu_hands_the_climb_back_to_the_cpu(monkeypatch, name, calls):
+    use(monkeypatch, "stand-in")
+    cupy, left, failures = sys.modules["cupy"], iter(range(calls)), []
+    monkeypatch.setattr(climb.log, "warning", lambda text, *parts: failures.append(text % parts))
+    monkeypatch.setattr(gpu, "is_due", lambda *_: True)
     allocate = getattr(cupy, name)
 
     def failing(*arguments):
         if next(left, None) is None:
-            raise MemoryError("Out of memory allocating 1 byte")
+            raise Exception("cannot compile the kernel")  # as CuPy's CompileException is
         return allocate(*arguments)
 
     setattr(cupy, name, failing)
-    system, modes = free_fermions(26, 1, 0.5, 0.3)
-    assert solved(system).energy == pytest.approx(-modes.sum(), rel=2e-8)
-    assert "the GPU failed" in failures[0] and "Out of memory" in failures[0]
+    system, modes = free_fermions(26, 1, 0.5, 1.3)
+    assert refined(system).energy == pytest.approx(-modes.sum(), rel=2e-8)
+    assert "the GPU failed" in failures[0] and "cannot compile" in failures[0]

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from hzlib.dmrg import entries
 from hzlib.ed.exact import lowest_energies
 from hzlib.errors import HzlibError
-from hzlib.network.expectation import tree_energy
+from hzlib.network.expectation import energy_of, tree_energy
 from hzlib.network.overlap import overlap
 from hzlib.network.state import random_tree
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
@@ -35,7 +35,7 @@ def truncated(monkeypatch):
 def assert_ground_state(system, state, exact, tolerance=1e-8):
     assert -1e-12 < (state.energy - exact) / abs(exact) < tolerance
     assert state.converged is True and not state.warnings
-    contracted = tree_energy(system, state.tree).total + system.offset
+    contracted = energy_of(system, state.state) + system.offset
     assert contracted == pytest.approx(state.energy, rel=1e-12)
 
 
@@ -164,7 +164,7 @@ def test_a_count_of_sweeps_gives_one_result_whatever_the_reference():
     first = solved(system, max_sweeps=3)
     second = solved(dataclasses.replace(system, reference=Reference(-1.0)), max_sweeps=3)
     assert first.energy == second.energy and "max_sweeps" in first.warnings[0]
-    bonds, energies, _ = np.array(first.stages).T
+    bonds, energies = np.array([stage[:2] for stage in first.stages]).T
     assert (np.diff(bonds) > 0).all() and (np.diff(energies) < 0).all()
     assert (bonds[-1], energies[-1]) == (first.bond_dimension, first.energy)
 

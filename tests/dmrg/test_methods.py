@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from hzlib.dmrg.lbfgs import energy_and_gradients
+from hzlib.dmrg.lbfgs import couplings_of, energy_and_gradients
 from hzlib.dmrg.problem import pose
 from hzlib.dmrg.tangent import Polar, with_matrices
 from hzlib.ed.exact import lowest_energies
-from hzlib.network.couplings import compress_couplings
 from hzlib.network.state import random_tree
 from tests.dense import dense_energy, random_shape, random_system
 from tests.dmrg.cases import chain, solved
@@ -16,7 +15,7 @@ def test_the_gradient_through_the_polar_factor_is_the_dense_energys_slope(real):
     rng = np.random.default_rng(0)
     problem = pose(chain(6, (1, 0.5, 2), (0.3, 0, 1), True) if real else random_system(6, rng))
     system, tree = problem.system, random_tree(random_shape(6, rng), 3, rng, real=real)
-    maps = compress_couplings(tree.children, system.pairs, problem.exchange)
+    maps = couplings_of(problem, tree)
     for node, tensor in enumerate(tree.tensors):
         draws = rng.normal(size=(2, tensor.size // tensor.shape[2], tensor.shape[2], 2))
         matrix, step = draws @ ([1, 0] if real else [1, 1j])

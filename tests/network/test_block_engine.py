@@ -4,19 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from hzlib.network import environments
 from hzlib.network.assembly import tree_operator
 from hzlib.network.block_state import BlockTree, block_overlap, canonical, in_sector, plain
 from hzlib.network.bonds import Allowance, split
+from hzlib.network.correlations import Correlations
 from hzlib.network.environments import Environments, expectation
+from hzlib.network.schmidt import truncated
 from hzlib.network.squares import squared
 from hzlib.network.state import balanced_shape, chain_shape, written_out
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tensors.backend import Noise
 from hzlib.tensors.blocks import Fusion, space_of
 from hzlib.tensors.groups import NONE, SU2, U1, Z2
-from tests.dense import random_any_system, random_shape, sparse_matrix
+from tests.dense import random_any_system, random_shape, sparse_matrix, spin_operators
 
 SPINS = {"halves": [0.5] * 6, "mixed": [1, 0.5, 1.5, 0.5]}
 
@@ -41,20 +44,22 @@ def symmetric_system(group, spins, rng):
     return Hamiltonian(n, pairs, exchange, field, spins=spins, terms=terms)
 
 
-def random_state(group, spins, children, rng):
-    """Two multiplets in each sector, and a total that is not the smallest."""
+def random_state(group, spins, children, rng, place=1):
+    """Two multiplets in each sector, and the total at this place from the smallest."""
     spaces, tensors = [space_of(group.site_sectors(round(2 * s) + 1)) for s in spins], []
     for left, right in children.tolist():
         fusion = Fusion(group, 2, spaces[left], spaces[right])
         spaces.append({sector: min(size, 2) for sector, size in fusion.space.items()})
         if len(tensors) == len(children) - 1:
-            spaces[-1] = {sorted(fusion.space, key=abs)[:2][-1]: 1}
+            spaces[-1] = {sorted(fusion.space, key=abs)[: place + 1][-1]: 1}
         rows = {
             q: rng.normal(size=(m, fusion.space[q], 2)) @ [1, 1j] for q, m in spaces[-1].items()
         }
         tensors.append(fusion.tensor(rows))
     total = next(iter(spaces[-1]))
-    return BlockTree(group, children, tuple(tensors), member=(total - 2) * (group is SU2))
+    return BlockTree(
+        group, children, tuple(tensors), member=max(total - 2, total % 2) * (group is SU2)
+    )
 
 
 def vector_of(state):
@@ -120,3 +125,36 @@ def test_the_squared_operator_gives_the_dense_second_moment(group, shape):
     image = sparse_matrix(system) @ vector_of(state) - system.offset * vector_of(state)
     moment = expectation(squared(tree_operator(system, group, children)), state)
     assert moment == pytest.approx(np.vdot(image, image).real, rel=1e-12)
+
+
+@pytest.mark.parametrize("total", [0, 1])
+@pytest.mark.parametrize("group", [NONE, Z2, U1, SU2], ids=str)
+def test_measurements_in_a_turned_frame_are_the_dense_ones(group, total):
+    rng, spins = np.random.default_rng(3), [1, 0.5, 1.5, 0.5, 0.5, 1]
+    state = random_state(group, spins, random_shape(6, rng), rng, total)
+    state = replace(state, rotation=Rotation.random(rng=rng).as_matrix())
+    vector, measured = vector_of(state), Correlations(state)
+    images = np.array([[one @ vector for one in site] for site in spin_operators(spins)])
+    dense = np.einsum("iax,jbx->ijab", images.conj(), images).real
+    assert np.allclose(measured.spins(), (images @ vector.conj()).real, atol=1e-12)
+    pairs = rng.integers(6, size=(20, 2))
+    assert np.allclose(measured.pairs(pairs), dense[*pairs.T], atol=1e-12)
+    weights = rng.normal(size=(2, 6))
+    squares = np.einsum("ni,nj,ijaa->na", weights, weights, dense)
+    assert np.allclose(measured.collective_squares(weights), squares, atol=1e-12)
+
+    shaped = vector.reshape([round(2 * spin) + 1 for spin in spins])
+    factors = {site: rng.normal(size=(shaped.shape[site],) * 2) for site in (0, 2, 3)}
+    image = np.einsum("xa,yc,zd,abcdef->xbyzef", *factors.values(), shaped)
+    assert measured.product(factors) == pytest.approx(np.vdot(shaped, image))
+    first = np.moveaxis(shaped, state.children[0], (0, 1))
+    values = np.linalg.svd(first.reshape(first.shape[0] * first.shape[1], -1))[1] ** 2
+    assert measured.entropies()[1, 6] == pytest.approx(-np.log(values @ values))
+
+
+@pytest.mark.parametrize("group", [NONE, U1, SU2], ids=str)
+def test_truncation_loses_no_more_than_the_weight_that_it_reports(group):
+    state = random_state(group, [0.5] * 10, balanced_shape(range(10)), np.random.default_rng(4), 0)
+    cut, lost = truncated(state, state.bond_dimension // 2)
+    assert cut.bond_dimension < state.bond_dimension
+    assert 1e-9 < 1 - abs(np.vdot(vector_of(cut), vector_of(state))) ** 2 <= lost + 1e-12

@@ -10,12 +10,13 @@ import pytest
 from pydantic import ValidationError
 
 from hzlib.config.evaluation import EvaluateSettings
+from hzlib.dmrg.result import RefinedState, Stage
 from hzlib.errors import HzlibError
 from hzlib.network import entanglement, sampled
+from hzlib.network.block_state import plain
 from hzlib.network.state import balanced_shape, isometric
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.store.results import COLUMNS, load_results, save_results
-from hzlib.store.states import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from tests.dense import dense_energy, dense_matrix
 from tests.network import cases
@@ -23,7 +24,9 @@ from tests.network import cases
 
 def evaluated(system, tree, energy=None, seed=0, **settings):
     energy = dense_energy(system, tree) if energy is None else energy
-    state = RefinedState(tree, energy, system.fingerprint, (Stage(tree.bond_dimension, energy, 1),))
+    state = RefinedState(
+        plain(tree), energy, system.fingerprint, (Stage(tree.bond_dimension, energy, 1),)
+    )
     return evaluate(system, state, EvaluateSettings(**settings), seed=seed)
 
 
@@ -132,7 +135,9 @@ def test_doubtful_numbers_get_warnings(monkeypatch):
 
 def test_the_reference_is_that_of_the_state_s_sector():
     system = cases.ring(4, reference=Reference(-2, "exact"))
-    state = RefinedState(cases.tree_of(np.eye(16)[0], balanced_shape(range(4))), 1.0, "", sz=2)
+    state = RefinedState(
+        plain(cases.tree_of(np.eye(16)[0], balanced_shape(range(4)))), 1.0, "", sz=2
+    )
     row = evaluate(system, state, EvaluateSettings(observables=True), seed=0).row
     found = [row[name] for name in ("reference_energy", "mc_energy", "total_sz", "total_s2")]
     assert found == pytest.approx([1, 1, 2, 6])

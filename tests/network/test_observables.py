@@ -11,7 +11,8 @@ from hzlib.levels import observables
 from hzlib.levels.ground import GroundSpace
 from hzlib.levels.pure import Measured
 from hzlib.network import entanglement, operators
-from hzlib.network.correlations import pair_correlations, spins
+from hzlib.network.block_state import plain
+from hzlib.network.correlations import Correlations
 from hzlib.network.entanglement import contracted_renyi2, swap_renyi2
 from hzlib.network.operators import bond_densities
 from hzlib.network.overlap import overlap
@@ -79,7 +80,7 @@ def test_every_observable_equals_the_dense_one(n_sites, real, large, monkeypatch
 def test_chosen_pairs_come_in_any_order_and_direction():
     _, tree = cases.case(9, shape=chain_shape)
     pairs = np.array([[8, 0], [3, 3], [0, 8], [5, 2], [8, 0], [1, 7]])
-    found = pair_correlations(tree, bond_densities(tree), pairs)
+    found = Correlations(plain(tree)).pairs(pairs)
     np.testing.assert_allclose(found, cases.dense_spins(tree)[1][*pairs.T], atol=1e-12)
 
 
@@ -139,8 +140,8 @@ def test_at_a_large_bond_dimension_two_distant_sites_are_contracted_but_not_half
     tree = random_tree(balanced_shape(range(64)), 32, np.random.default_rng(0), real=True)
     densities = bond_densities(tree)
     assert contracted_renyi2(tree, densities, range(0, 64, 2)) is None
-    pair = pair_correlations(tree, densities, np.array([[0, 63]]))
-    purity = 1 / 4 + (spins(tree, densities)[[0, 63]] ** 2).sum() + 4 * (pair**2).sum()
+    pair = Correlations(plain(tree)).pairs(np.array([[0, 63]]))
+    purity = 1 / 4 + (Correlations(plain(tree)).spins()[[0, 63]] ** 2).sum() + 4 * (pair**2).sum()
     assert contracted_renyi2(tree, densities, [0, 63]).value == pytest.approx(-np.log(purity))
 
 

@@ -9,14 +9,15 @@ import hzlib
 from hzlib.clock import Clock
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.dmrg.problem import rotated_alike
+from hzlib.dmrg.result import Stage
 from hzlib.errors import HzlibError
 from hzlib.optim.sharding import device_mesh
 from hzlib.report.pictures import pictures
 from hzlib.solver.evaluate import evaluate
 from hzlib.solver.finetune import finetune
 from hzlib.store.refinements import SavedStates
-from hzlib.store.states import Stage, load_state, save_state
+from hzlib.store.states import load_state, save_state
+from hzlib.systems.conserved import in_frame
 from hzlib.vmc.group import symmetries_of
 from hzlib.vmc.prospects import gain_to_come
 from hzlib.vmc.schedule import Schedule, schedule_for
@@ -36,7 +37,7 @@ def state():
 
 
 def dense_energy(system, found):
-    return expectation(matrix_of(rotated_alike(system, found.rotation)), projected_vector(found))
+    return expectation(matrix_of(in_frame(system, found.rotation)), projected_vector(found))
 
 
 def test_the_ground_state_is_found_outside_the_trivial_sector(state):

@@ -49,6 +49,6 @@ def _measure(
     result = evaluate(system, state, settings, seed=seed)
     if neighbour and result.row["method"] != "family":  # which has its own susceptibility
         along, other, path = neighbour
-        points = (other, load_state(path).tree), (system, state.tree)
+        points = (other, load_state(path).state), (system, state.state)
         result = following.with_columns(result, following.fidelity_columns(along, *points))
     save_results(output, [result])

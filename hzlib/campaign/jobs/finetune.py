@@ -89,7 +89,7 @@ def _refine(
     output: Path,
 ) -> None:
     # After a point that failed, the next starts afresh.
-    start = load_state(neighbour).tree if neighbour and neighbour.exists() else None
+    start = load_state(neighbour).state if neighbour and neighbour.exists() else None
     state = finetune(
         system, settings, seed=seed, model=_weights(model), checkpoints=saved, start=start
     )
