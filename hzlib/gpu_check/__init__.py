@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from hzlib.errors import HzlibError
 
-CHECKS = ("training", "exact_training", "projection", "sweeps", "state_vectors")
+CHECKS = ("training", "exact_training", "projection", "evaluation", "sweeps", "state_vectors")
 _ERRORS_APART = 5
 
 

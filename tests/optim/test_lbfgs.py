@@ -36,6 +36,7 @@ def descend(optimizer, parameters, state, steps, objective=objective):
     return np.array(path), parameters, state
 
 
+@pytest.mark.slow
 def test_any_number_of_devices_follows_dense_bfgs_under_wolfes_conditions():
     paths = [descend(*start(n, name="lbfgs", history=3), 7)[0] for n in DEVICE_COUNTS]
     for path in paths[1:]:
@@ -90,6 +91,7 @@ def crossing(function, *arguments):
     return [shape for result in results for shape in re.findall(r"\[(.*?)\]", result)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("devices", [3, 8])
 def test_only_scalars_cross_devices_in_the_compiled_update(devices):
     optimizer, parameters, state = start(devices, name="lbfgs")

@@ -122,6 +122,7 @@ def assert_split_evenly(state, devices):
     assert list(held.values()) == [total // devices] * devices
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ELEMENTWISE, "muon", "kfac"])
 def test_any_number_of_devices_gives_the_reference_update(name):
     references = {"muon": muon_reference, "kfac": lambda: kfac_reference(0.01)}

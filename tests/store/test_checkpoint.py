@@ -39,6 +39,7 @@ def resharded(folder, state, parameters, devices, **settings):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["adan", "amsgrad", "rmsprop", "muon", "kfac"])
 def test_a_state_saved_on_8_devices_goes_on_on_3_and_then_on_2(tmp_path, name):
     settings = SETTINGS | {"name": name}
@@ -52,6 +53,7 @@ def test_a_state_saved_on_8_devices_goes_on_on_3_and_then_on_2(tmp_path, name):
     np.testing.assert_allclose(flat(parameters), flat(expected), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_history_of_lbfgs_is_repartitioned(tmp_path):
     optimizer, parameters, state = start(8, name="lbfgs", history=3)
     _, parameters, state = descend(optimizer, parameters, state, 4)

@@ -4,6 +4,7 @@ import tracemalloc
 from contextlib import closing
 
 import numpy as np
+import pytest
 
 from hzlib.store.parking import Parking
 from hzlib.train.processes import ProcessGroup
@@ -48,6 +49,7 @@ def test_a_checkpoint_writes_only_what_changed_and_drops_what_is_superseded(tmp_
         assert first not in parking.flush(4)
 
 
+@pytest.mark.slow
 def test_host_memory_does_not_grow_with_the_pool(tmp_path):
     with closing(Parking(tmp_path, ProcessGroup())) as parking:
         held = []

@@ -34,6 +34,7 @@ def folder(tmp_path_factory):
     return burnt_in(tmp_path_factory.mktemp("burn_in"), SYSTEMS)
 
 
+@pytest.mark.slow
 def test_burn_in_tunes_the_langevin_move_to_its_target(folder):
     step = Stepper(router=ROUTER, sampler=SAMPLER, estimator="vmc", bond_dimension=BOND, seed=0)
     tuned, fresh = (
@@ -43,11 +44,13 @@ def test_burn_in_tunes_the_langevin_move_to_its_target(folder):
     assert abs(tuned - 0.57) < 0.05 < abs(fresh - 0.57)
 
 
+@pytest.mark.slow
 def test_a_systems_walkers_do_not_depend_on_its_neighbours_in_the_shard(folder, tmp_path):
     alone = stored(burnt_in(tmp_path, SYSTEMS[1:]), SYSTEMS[1], 0)
     np.testing.assert_equal(alone, stored(folder, SYSTEMS[1], 1))
 
 
+@pytest.mark.slow
 def test_walkers_of_another_pool_or_sampler_are_refused_by_name(folder):
     with pytest.raises(HzlibError, match="row 0: these walkers are for another pool"):
         stored(folder, SYSTEMS[1], 0)

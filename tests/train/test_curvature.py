@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from hzlib.model.network import Dense
 from hzlib.optim.kfac import block_types
@@ -65,6 +66,7 @@ def samples_of(vector, count, rng):
     return points[kept][:count].astype(np.float32)
 
 
+@pytest.mark.slow
 def test_kfacs_factors_give_the_exact_fisher_blocks_of_a_tiny_model():
     rng = np.random.default_rng(0)
     model = Tiny(Dense(2, 3, rng=rng), Dense(3, 13, rng=rng), jnp.zeros(3))

@@ -62,6 +62,7 @@ def test_ten_and_ten_steps_equal_twenty_bit_for_bit(tmp_path, pool, uninterrupte
     np.testing.assert_allclose(times[:, 0].cumsum(), times[:, 1], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_ten_and_ten_real_steps_equal_twenty_bit_for_bit(tmp_path, pool):
     whole = train_in(tmp_path / "whole", pool, real=True)
     train_in(tmp_path / "halves", pool, real=True, steps=10)
@@ -83,6 +84,7 @@ def test_a_stored_run_goes_on_on_other_devices(tmp_path, version):
     np.testing.assert_allclose(energies(resumed), energies(whole), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_only_the_first_step_compiles(tmp_path, pool, monkeypatch, caplog):
     counts = []
     monkeypatch.setattr(Progress, "note", lambda *_: counts.append(caplog.text.count("Compiling")))
@@ -245,6 +247,7 @@ def test_a_schedule_far_shorter_than_the_run_is_reported(tmp_path, pool, caplog)
     assert "The rate reaches its floor at step 2 of 5" in caplog.text
 
 
+@pytest.mark.slow
 def test_bfloat16_resumes_from_its_master_copy_bit_for_bit(tmp_path, pool):
     settings = {"optimizer": {"name": "adan", "parameter_type": "bfloat16"}, "devices": 3}
     whole = train_in(tmp_path / "whole", pool, batch=2, **settings)

@@ -44,11 +44,17 @@ def test_lbfgs_lowers_the_whole_pools_energy_at_every_step_and_resumes_bit_for_b
 
     assert len(energies(whole)) == 20 * 6
     excess = losses(whole, pool)
-    assert np.all(np.diff(excess) < 0) and 0 < excess[-1] < 0.9 * excess[0]
+    assert np.all(np.diff(excess) < 0) and 0 < excess[-1] < 0.8 * excess[0]
 
 
 @pytest.mark.slow
 def test_kfac_learns_from_contracted_energies(tmp_path, pool):
+    """Most of the excess is there to stay, so the bound is not L-BFGS's 0.8.
+
+    It starts at 0.041. The best states of rank 2, found on dense matrices, leave 0.029 as the mean
+    over these systems and the three pairings of their leaves, which is 0.70 of the start. Routes
+    are drawn anew at each step, and the means of ten steps then scatter from 0.78 to 0.83.
+    """
     kfac = {"optimizer": {"name": "kfac"}, "estimator": "exact", "batch": 5}
     excess = losses(train_in(tmp_path, pool, real=True, steps=60, **kfac), pool)
     assert 0 < excess[-10:].mean() < 0.9 * excess[:3].mean()

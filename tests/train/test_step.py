@@ -6,11 +6,16 @@ import optax
 import pytest
 from jax.flatten_util import ravel_pytree
 
+from hzlib.config.optimizer import OptimizerSettings
 from hzlib.model.emit import model_states
+from hzlib.optim.optimizer import Optimizer
 from hzlib.optim.sharding import device_mesh, placed, replicated
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.train.batch import prepared
 from hzlib.train.estimators import advantages, clipped
+from hzlib.train.loop import training_steps
+from hzlib.train.roles import parameter_roles
+from hzlib.train.state import TrainState
 from hzlib.train.step import Stepper
 from hzlib.train.trees import drawn_routes
 from hzlib.train.walkers import fetched, parked
@@ -75,6 +80,7 @@ def test_sampled_energies_and_gradients_average_to_the_exact_ones():
     assert np.linalg.norm(sampled - exact) < 0.2 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("estimator", ["exact", "vmc"])
 def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
     # Two singlets are the ground state, and at χ = 2 only a tree that pairs their sites holds it.
@@ -108,6 +114,7 @@ def test_training_moves_the_router_to_the_better_kind_of_route(estimator):
     assert dense_energy(draw.system, model_states(network, [draw.system], BOND)[0].tree) < -1.4
 
 
+@pytest.mark.slow
 def test_the_gradient_does_not_depend_on_the_number_of_devices():
     rng = np.random.default_rng(2)
     draws = [draw_of(random_system(n, rng), rng) for n in (3, 4, 4)]
@@ -124,6 +131,36 @@ def test_the_gradient_does_not_depend_on_the_number_of_devices():
     )
 
 
+@pytest.mark.slow
+def test_a_step_waits_for_the_devices_a_fixed_number_of_times(monkeypatch):
+    """For the router's weights, the walkers, the metrics, and whether the update was finite."""
+    mesh, rng = device_mesh(jax.devices()[:8]), np.random.default_rng(2)
+    network = placed(tiny_network(), replicated(mesh))
+    optimizer = Optimizer(OptimizerSettings(name="sgd"), network, parameter_roles(network), mesh)
+    step = stepper("vmc", mesh=mesh)
+    draws = [draw_of(random_system(4, rng), rng) for _ in range(2)]
+    walkers = step(network, draws, [None] * 2, 0).walkers
+    state = TrainState(0, network, optimizer.init(network))
+    reports = training_steps(state, step, optimizer, lambda _: (draws, walkers))
+    next(reports)
+
+    # An array on several devices reaches the host only through `_value`, even on a CPU.
+    kind, fetch, waits = type(state.optimizer.count), jax.device_get, []
+    value = kind._value
+
+    def together(tree):
+        before = len(waits)
+        fetched = fetch(tree)
+        waits[before:] = ["together"]
+        return fetched
+
+    monkeypatch.setattr(kind, "_value", property(lambda x: waits.append("one") or value.fget(x)))
+    monkeypatch.setattr(jax, "device_get", together)
+    next(reports)
+    assert waits == ["together"] * 3 + ["one"]
+
+
+@pytest.mark.slow
 def test_nothing_compiles_once_a_padded_size_has_been_seen(caplog):
     rng, network, step = np.random.default_rng(3), tiny_network(), stepper("vmc")
     step(network, [draw_of(SYSTEM)], [None], 0)
@@ -136,6 +173,7 @@ def test_nothing_compiles_once_a_padded_size_has_been_seen(caplog):
     assert "Compiling" in caplog.text
 
 
+@pytest.mark.slow
 def test_parked_walkers_sample_the_state_in_the_pools_own_labels_and_frame():
     rng, network = np.random.default_rng(4), tiny_network()
     system = dataclasses.replace(random_system(3, rng), field=4 * rng.normal(size=(3, 3)))

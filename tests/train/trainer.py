@@ -1,5 +1,6 @@
 """A tiny training run, in this process or in one of its own that can be made to die."""
 
+import contextlib
 import csv
 import json
 import logging
@@ -12,15 +13,16 @@ import threading
 from pathlib import Path
 from unittest import mock
 
+import jax
 import numpy as np
 
 from hzlib.campaign.jobs.train import train
 from hzlib.config.pool import PoolSettings
 from hzlib.config.training import TrainSettings
 from hzlib.errors import HzlibError
+from hzlib.optim.optimizer import Optimizer
 from hzlib.store.models import load_model
 from hzlib.store.pool import write_pool
-from hzlib.train.step import Stepper
 from tests.optim.problem import flat
 from tests.train.tiny import BOND, MODEL, ROUTER, SAMPLER
 from tests.train.toy import ToyStepper
@@ -37,6 +39,17 @@ TRAIN = {
 FILE_EVENTS = "open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"
 
 
+_optimizers = {}
+
+
+def known_optimizer(settings, shapes, roles, mesh):
+    """Tracing an update takes longer than a toy run, so runs with equal settings share one."""
+    key = settings, tuple(jax.tree.leaves(shapes)), mesh
+    if key not in _optimizers:
+        _optimizers[key] = Optimizer(settings, shapes, roles, mesh)
+    return _optimizers[key]
+
+
 def make_pool(folder, **changes):
     write_pool(folder, PoolSettings(**POOL | changes), seed=0)
     return folder
@@ -46,7 +59,8 @@ def train_in(folder, pool, *, real=False, burn_in=None, model=MODEL, sampler=SAM
     """The whole stage, with the toy step unless the `real` one is asked for."""
     paths = (Path(folder, name) for name in ("state", "model.eqx", "metrics.csv"))
     settings = {"model": model, "router": ROUTER, "sampler": sampler, "seed": 0}
-    with mock.patch("hzlib.train.trainer.Stepper", Stepper if real else ToyStepper):
+    toy = mock.patch.multiple("hzlib.train.trainer", Stepper=ToyStepper, Optimizer=known_optimizer)
+    with contextlib.nullcontext() if real else toy:
         train(Path(pool), burn_in, *paths, train=TrainSettings(**TRAIN | changes), **settings)
     return Path(folder)
 

@@ -77,6 +77,7 @@ def test_amplitude_energy_and_gradient_match_dense_vectors(name):
     assert slope == pytest.approx((energy_at(1e-6) - energy_at(-1e-6)) / 2e-6, rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_markov_chains_and_weighted_direct_samples_agree_with_the_dense_energy(name):
     _, system, sampler, state = case(name)
@@ -103,6 +104,7 @@ def test_the_error_of_a_weighted_mean_is_the_scatter_of_repeated_ones():
     assert errors.mean() == pytest.approx(means.std(), rel=0.12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_sampled_spins_and_correlations_match_dense_ones(name):
     _, system, sampler, state = case(name)
@@ -117,6 +119,7 @@ def test_sampled_spins_and_correlations_match_dense_ones(name):
         assert (np.abs(mean - exact) <= 5 * error + 1e-6).all() and error.max() < 0.015
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_steps_lower_the_dense_energy(name):
     _, system, sampler, state = case(name)
@@ -130,6 +133,7 @@ def test_steps_lower_the_dense_energy(name):
     assert after < before - 0.5 and abs(step.energy - after) < 0.3
 
 
+@pytest.mark.slow
 def test_several_devices_take_the_step_that_one_takes(monkeypatch):
     """They also solve for it where they are, as GPUs do, while one device leaves that to NumPy."""
     monkeypatch.setattr(descent, "on_cpu", lambda mesh: mesh.size == 1)

@@ -88,6 +88,7 @@ def test_the_sample_file_still_holds_its_state():
     assert abs(sample.energy - energy) < 4 * sample.summary()["energy_error"] < 0.1
 
 
+@pytest.mark.slow
 def test_a_momentum_gives_the_lowest_level_with_that_momentum(solve, monkeypatch):
     options = "--symmetry", "--momentum", "1/3", "--max-sweeps", 12, "--seconds", 600
     monkeypatch.setattr(projection, "cheap_diagonalisation", lambda *_: None)
@@ -99,6 +100,7 @@ def test_a_momentum_gives_the_lowest_level_with_that_momentum(solve, monkeypatch
     assert row["tree_energy"] < row["energy"] - 1 and row["relative_gap"] is None
 
 
+@pytest.mark.slow
 def test_a_run_that_resumes_ends_where_an_unbroken_one_does(state, tmp_path):
     symmetries, settings = (
         symmetries_of(state.system),
@@ -134,6 +136,7 @@ def test_a_checkpoint_is_taken_up_and_a_finished_one_is_returned(state, tmp_path
     assert finetune(state.system, settings, checkpoints=store).seconds == resumed.seconds
 
 
+@pytest.mark.slow
 def test_the_plain_tree_is_kept_where_it_is_better(solve, monkeypatch):
     _, (row,), errors = solve("chain:40,periodic,J=-1,h=1", "--symmetry", "--seconds", 600)
     assert row["converged"] and row["energy_error"] == 0 and "has converged" in errors

@@ -58,6 +58,7 @@ def peaked():
     return mask, run, state
 
 
+@pytest.mark.slow
 def test_all_three_adaptations_reach_their_targets():
     _, run, state = peaked()
     infos = [run(state, 100 + seed, 0.0)[1] for seed in range(8)]
@@ -75,6 +76,7 @@ def test_all_three_adaptations_reach_their_targets():
     assert betas[4] < 0.4
 
 
+@pytest.mark.slow
 def test_a_peaked_density_is_sampled_and_masked_sites_stay():
     mask, run, state = peaked()
     samples = []
@@ -88,6 +90,7 @@ def test_a_peaked_density_is_sampled_and_masked_sites_stay():
     np.testing.assert_allclose(np.linalg.norm(samples, axis=3), 1, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_swaps_carry_walkers_between_distant_modes():
     def density(q):
         ups, downs = jnp.log(north(q)).sum(1), jnp.log(north(q[..., 2:])).sum(1)
@@ -110,6 +113,7 @@ def test_a_nan_density_rejects_the_move_and_is_counted():
     assert weights[-1].mean() == pytest.approx(7 / 9, abs=0.02)
 
 
+@pytest.mark.slow
 def test_chunks_change_no_result():
     def function(walkers):
         assert len(walkers) <= 4
