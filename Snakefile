@@ -31,6 +31,7 @@ rule all:
 include: "workflow/rules/systems.smk"
 include: "workflow/rules/training.smk"
 include: "workflow/rules/solving.smk"
+include: "workflow/rules/experiments.smk"
 
 
 # Any stage can be named on the command line, even one with wildcards or one that is skipped.
@@ -42,6 +43,9 @@ campaign.name_stages(
     train=[OUT / "train/model.eqx", *FAMILY_MODELS],
     finetune=expand(rules.finetune.output, batch=plan.parts("finetune")),
     evaluate=expand(rules.evaluate.output, batch=plan.parts("evaluate")),
+    magnetisation=rules.magnetisation.output,
+    thermal=rules.thermal.output,
+    dynamics=rules.dynamics.output,
 )
 
 

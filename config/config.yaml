@@ -38,6 +38,11 @@ finetune:
 evaluate:
   samples: 2048
 
+# Each of these sections adds an experiment on every system: see docs/experiments.md.
+# magnetisation: { axis: z }
+# thermal: { temperatures: 0.1..2..0.1 }
+# dynamics: { q: [0.5, 1], broadening: 0.1 }
+
 # How many jobs share burn_in, finetune and evaluate. One job already uses all of a machine's cores.
 batches: 1
 
@@ -54,4 +59,7 @@ cluster:
   train: { cpus: 2, memory_mb: 4000, minutes: 60 }
   finetune: { cpus: 2, memory_mb: 4000, minutes: 60 }
   evaluate: { cpus: 2, memory_mb: 4000, minutes: 30 }
+  magnetisation: { cpus: 2, memory_mb: 4000, minutes: 60 }
+  thermal: { cpus: 2, memory_mb: 4000, minutes: 60 }
+  dynamics: { cpus: 2, memory_mb: 4000, minutes: 60 }
   other: { cpus: 1, memory_mb: 2000, minutes: 20 }

@@ -159,6 +159,9 @@ def measured(
 
 
 def _add(folder: ExperimentFolder, result: Result, settings: Mapping[str, Any]) -> None:
+    from hzlib.report.page import write_experiments_page
+
     with exclusive(folder.path, quiet=True):
         results = folder.joined(result)
         folder.write(results, settings)
+        write_experiments_page(folder.page, results, settings, [folder.table, folder.results])

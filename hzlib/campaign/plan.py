@@ -12,6 +12,7 @@ from hzlib.campaign.families import Family, identity, planned, without_flags
 from hzlib.campaign.files import Files
 from hzlib.config.base import Section
 from hzlib.config.campaign import Campaign
+from hzlib.config.experiments import EXPERIMENTS
 from hzlib.config.systems import SystemEntry
 from hzlib.errors import HzlibError
 from hzlib.store.code import PACKAGE
@@ -35,6 +36,7 @@ class Plan(Section):
     keys: dict[str, str]  # digests of the settings and input files that shape each stage
     trajectory: str  # a digest of all that shapes the training but its length
     code: dict[str, str] = {}  # for each rule of the training, a digest of its code
+    experiments: tuple[str, ...] = ()  # those whose section the config has
     nodes: int = 1  # that train together; 1 unless the jobs go to Slurm
     on_slurm: bool = False
     families: dict[str, Family] = {}  # by tag
@@ -58,7 +60,7 @@ class Plan(Section):
             return []
         if rule == "pool_shard":
             return list(self.shards)
-        if rule in ("load_systems", "pool", "train", "report"):
+        if rule in ("load_systems", "pool", "train", "report", *EXPERIMENTS):
             return [""]
         if rule == "burn_in":
             needed = campaign.train.estimator == "vmc" and not campaign.train.reuse_mcmc
@@ -148,10 +150,20 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool =
         "pool": pool.model_copy(update={"include": include}),
         "train": train.model_copy(update={"init": init, "reuse_mcmc": reuse}),
     }
+    asked = tuple(name for name in EXPERIMENTS if name in campaign.model_fields_set)
+    if campaign.thermal.data:
+        data = _found("thermal.data", campaign.thermal.data, folders)
+        located["thermal"] = campaign.thermal.model_copy(update={"data": str(data)})
+        keys["thermal"] = file_digest(data)
     campaign = campaign.model_copy(update=located)
     families = planned(campaign, marked)
     return Plan(
-        campaign=campaign, generator=generator, keys=keys, trajectory=trajectory, families=families
+        campaign=campaign,
+        generator=generator,
+        keys=keys,
+        trajectory=trajectory,
+        experiments=asked,
+        families=families,
     )
 
 

@@ -27,6 +27,14 @@ def gpu_count(cluster: ClusterSettings, rule: str) -> int:
 
 def computes_on_a_gpu(plan: Plan, rule: str, batch: str | None) -> bool:
     """Whether a job would use a GPU. Until its systems have been read, they count as large."""
+    if rule in ("thermal", "dynamics") and (path := plan.files.systems).exists():
+        from hzlib.experiments.chains import runs_on_a_gpu
+
+        settings = getattr(plan.campaign, rule)
+        method = "lanczos" if getattr(settings, "samples", None) else settings.method
+        return any(
+            runs_on_a_gpu(one, method) for one in _lines(path, path.stat().st_mtime_ns, None)[0]
+        )
     if rule not in ("finetune", "evaluate"):
         return True
     from hzlib.solver import placement

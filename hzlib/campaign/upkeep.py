@@ -10,6 +10,7 @@ from typing import Any
 
 from hzlib.campaign.files import Files, job_name
 from hzlib.campaign.plan import TRAINING_RULES, Plan
+from hzlib.config.experiments import EXPERIMENTS
 from hzlib.errors import HzlibError
 from hzlib.store.digests import digest
 from hzlib.store.lock import exclusive
@@ -50,6 +51,7 @@ def forget_stamps(files: Files, jobs: Set[tuple[str, str]]) -> None:
 def check_input(plan: Plan, rules: Set[str]) -> None:
     """Jobs would refuse bad input too, but later, and with their old outputs deleted."""
     from hzlib.solver.following import check_along
+    from hzlib.store.experiments import ExperimentFolder
     from hzlib.systems.load import load_systems
 
     files, along = plan.files, plan.campaign.finetune.along
@@ -61,6 +63,13 @@ def check_input(plan: Plan, rules: Set[str]) -> None:
     campaign, options = plan.campaign, plan.campaign.read_options()
     if campaign.systems and ("load_systems" in rules or (along and "finetune" in rules)):
         check_along(load_systems(campaign.systems, options), along)
+    for folder in (ExperimentFolder(files.outdir, name) for name in EXPERIMENTS if name in rules):
+        if not files.job(folder.path.name).exists() and (
+            folder.table.exists() or folder.results.exists()
+        ):
+            raise HzlibError(
+                f"`outdir`: no campaign wrote {folder.path}, which would be replaced. Move it."
+            )
     if campaign.pool.include and "pool" in rules:
         load_systems(campaign.pool.include, options)
 

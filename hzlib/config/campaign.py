@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from hzlib.config.cluster import ClusterSettings
 from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.experiments import DynamicsSettings, MagnetisationSettings, ThermalSettings
 from hzlib.config.pool import PoolSettings
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.config.systems import SharedOptions, SystemEntry
@@ -39,6 +40,9 @@ class Campaign(SharedOptions):
     train: TrainSettings = TrainSettings()
     finetune: FinetuneSettings = FinetuneSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    magnetisation: MagnetisationSettings = MagnetisationSettings()
+    thermal: ThermalSettings = ThermalSettings()
+    dynamics: DynamicsSettings = DynamicsSettings()
     cluster: ClusterSettings = ClusterSettings()
 
     @field_validator("outdir")

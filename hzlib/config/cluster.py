@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from hzlib.config.base import Section
 
-GpuRule = Literal["burn_in", "train", "finetune", "evaluate"]
+GpuRule = Literal["burn_in", "train", "finetune", "evaluate", "thermal", "dynamics"]
 Name = Annotated[str, Field(pattern=r"^[\w.,@+-]+$")]
 
 
@@ -44,4 +44,7 @@ class ClusterSettings(Section):
     train: JobSize = JobSize()
     finetune: JobSize = JobSize()
     evaluate: JobSize = JobSize()
+    magnetisation: JobSize = JobSize()
+    thermal: JobSize = JobSize()
+    dynamics: JobSize = JobSize()
     other: JobSize = Field(JobSize(), description="load_systems, pool_shard, pool and report")

@@ -9,6 +9,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from hzlib.config.campaign import Campaign
+from hzlib.config.experiments import EXPERIMENTS
 from hzlib.errors import HzlibError
 from hzlib.systems.names import suggestion
 
@@ -79,6 +80,8 @@ def _override(settings: dict[str, Any], layer: Mapping[str, Any], parent: Key) -
             if not isinstance(settings.get(name), dict):
                 settings[name] = {}
             _override(settings[name], value, key)
+        elif value is None and name in EXPERIMENTS and not parent:
+            settings.setdefault(name, {})  # naming it asks for it
         elif value is None and any(other[:-1] == key for other in all_keys()):
             continue  # a section whose keys are all commented out
         elif isinstance(value, str) and parent and EXPONENT.fullmatch(value):

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +36,7 @@ def test_out_keeps_the_results_of_every_run(capsys, tmp_path):
         rows = [(row["n_sites"], row["temperatures"]) for row in csv.DictReader(file)]
     assert rows == [("2", "1.0"), ("3", "1.0"), ("3", "2.0")]
     assert len(load_results(tmp_path / "thermal" / "thermal.h5")) == 2
+    assert (tmp_path / "thermal" / "index.html").exists()
 
 
 def test_a_rerun_goes_on_from_the_folder(tmp_path):
@@ -66,3 +69,12 @@ def test_bad_settings_end_with_a_message(capsys, line, message):
     with pytest.raises(SystemExit):
         main(line.split())
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).parents[2] / "docs" / "experiments.md").read_text(encoding="utf-8")
+    names = {}
+    exec("\n".join(re.findall(r"^```python\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)), names)
+    assert names["fit"].fit_J == pytest.approx(12, abs=3 * names["fit"].fit_J_error)

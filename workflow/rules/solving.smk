@@ -52,6 +52,7 @@ rule report:
     input:
         systems=OUT / "systems.h5",
         measured=expand(OUT / "evaluate/batch-{batch}.json", batch=plan.parts("evaluate")),
+        experiments=expand(OUT / "{name}/{name}.h5", name=plan.experiments),
     output:
         summary=OUT / "report/summary.csv",
         results=OUT / "report/results.h5",

@@ -7,6 +7,7 @@ from pathlib import Path
 from hzlib.campaign.batches import read_batches
 from hzlib.campaign.jobs import Job
 from hzlib.report.write import write_report
+from hzlib.store.experiments import ExperimentFolder
 from hzlib.store.results import Result, failure, load_results
 from hzlib.store.states import load_state
 from hzlib.store.systems import read_systems
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def run(job: Job, systems: Path, summary: Path) -> None:
     campaign, metrics, table = job.plan.campaign, job.plan.files.metrics, read_systems(systems)
+    folders = [ExperimentFolder(job.plan.files.outdir, name) for name in job.plan.experiments]
     write_report(
         summary.parent,
         _results(job, table),
@@ -25,6 +27,8 @@ def run(job: Job, systems: Path, summary: Path) -> None:
         settings=campaign.model_dump(mode="json"),
         seed=campaign.seed,
         metrics=metrics if metrics.exists() else None,
+        experiments=[result for folder in folders for result in load_results(folder.results)],
+        files=[path for folder in folders for path in (folder.table, folder.results)],
     )
     log.info("The report is in %s", summary.parent)
 
