@@ -10,7 +10,6 @@ min_version("9.27")
 campaign = Launch(workflow, config, workflow.current_basedir)
 plan = campaign.plan
 OUT = plan.files.outdir
-HZLIB = campaign.command
 FAMILY_BATCHES = expand("family-{tag}", tag=list(plan.families))
 FAMILY_MODELS = expand(OUT / "train/families/{tag}/model.eqx", tag=list(plan.families))
 

@@ -64,7 +64,8 @@ class Launch:
                 )
         self._files = self.plan.files
         job = [sys.executable, "-P", "-m", "hzlib.campaign", str(self._files.outdir.absolute())]
-        self.command = f"exec {shlex.join(job)}"
+        # Snakemake does not rerun for a change in a param that is derived from `threads`.
+        self.command = lambda wildcards, threads: f"exec {shlex.join(job)}"
         shim.around_the_dag(workflow, self._before_the_dag, self._keep_records)
 
     def code(self, rule: str) -> Callable[[Any], str]:
@@ -77,9 +78,13 @@ class Launch:
 
         return of
 
-    def either(self, general: Any, family: Callable[[str], Any]) -> Callable[[Any], Any]:
-        """An input or parameter of burn_in or train: the general model's, or that for a tag."""
-        return lambda wildcards: family(tag) if (tag := family_in("".join(wildcards))) else general
+    def for_the_general_model(self, value: Any) -> Callable[[Any], Any]:
+        """An input or parameter that a family's job lacks."""
+        return lambda wildcards: [] if family_in("".join(wildcards)) else value
+
+    def for_a_family(self, of_tag: Callable[[str], Any]) -> Callable[[Any], Any]:
+        """An input or parameter that only a family's job has."""
+        return lambda wildcards: of_tag(tag) if (tag := family_in("".join(wildcards))) else []
 
     def threads(self, rule: str) -> Callable[[Any], int]:
         """On one machine, the jobs of a rule share its cores. Slurm's jobs have their own."""

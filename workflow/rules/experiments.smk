@@ -15,13 +15,14 @@ rule magnetisation:
     params:
         settings=plan.settings("seed", "magnetisation"),
         code=campaign.code("magnetisation"),
+        hzlib=campaign.command,
     threads: campaign.threads("magnetisation")
     resources:
         **campaign.resources("magnetisation"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} magnetisation systems={input.systems:q} output={output.listing:q}"
+        "{params.hzlib} magnetisation systems={input.systems:q} output={output.listing:q}"
         " --cores {threads} --log {log:q}"
 
 
@@ -39,13 +40,14 @@ rule thermal:
         settings=plan.settings("seed", "thermal"),
         data=plan.keys.get("thermal"),
         code=campaign.code("thermal"),
+        hzlib=campaign.command,
     threads: campaign.threads("thermal")
     resources:
         **campaign.resources("thermal"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} thermal systems={input.systems:q} output={output.listing:q}"
+        "{params.hzlib} thermal systems={input.systems:q} output={output.listing:q}"
         " --cores {threads} --log {log:q}"
 
 
@@ -62,11 +64,12 @@ rule dynamics:
     params:
         settings=plan.settings("seed", "dynamics"),
         code=campaign.code("dynamics"),
+        hzlib=campaign.command,
     threads: campaign.threads("dynamics")
     resources:
         **campaign.resources("dynamics"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} dynamics systems={input.systems:q} output={output.listing:q}"
+        "{params.hzlib} dynamics systems={input.systems:q} output={output.listing:q}"
         " --cores {threads} --log {log:q}"

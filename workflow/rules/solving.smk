@@ -15,13 +15,14 @@ rule finetune:
     params:
         settings=plan.settings("seed", "batches", "finetune", "train.family.refine"),
         code=campaign.code("finetune"),
+        hzlib=campaign.command,
     threads: campaign.threads("finetune")
     resources:
         **campaign.resources("finetune"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} finetune systems={input.systems:q} model={input.model:q} output={output:q}"
+        "{params.hzlib} finetune systems={input.systems:q} model={input.model:q} output={output:q}"
         " --part {wildcards.batch} --cores {threads} --log {log:q}"
 
 
@@ -37,13 +38,14 @@ rule evaluate:
     params:
         settings=plan.settings("seed", "evaluate"),
         code=campaign.code("evaluate"),
+        hzlib=campaign.command,
     threads: campaign.threads("evaluate")
     resources:
         **campaign.resources("evaluate"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} evaluate systems={input.systems:q} refined={input.refined:q} output={output:q}"
+        "{params.hzlib} evaluate systems={input.systems:q} refined={input.refined:q} output={output:q}"
         " --part {wildcards.batch} --cores {threads} --log {log:q}"
 
 
@@ -61,9 +63,10 @@ rule report:
         OUT / "logs/report.log",
     params:
         code=campaign.code("report"),
+        hzlib=campaign.command,
     resources:
         **campaign.resources("report"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} report systems={input.systems:q} summary={output.summary:q} --log {log:q}"
+        "{params.hzlib} report systems={input.systems:q} summary={output.summary:q} --log {log:q}"

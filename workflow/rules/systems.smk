@@ -10,12 +10,13 @@ rule load_systems:
     params:
         systems=plan.keys["load_systems"],
         code=campaign.code("load_systems"),
+        hzlib=campaign.command,
     resources:
         **campaign.resources("load_systems"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} load_systems output={output:q} --log {log:q}"
+        "{params.hzlib} load_systems output={output:q} --log {log:q}"
 
 
 rule pool_shard:
@@ -28,12 +29,13 @@ rule pool_shard:
         generator=plan.generator.model_dump(),
         size=lambda wildcards: plan.shards.get(wildcards.shard),
         code=campaign.code("pool_shard"),
+        hzlib=campaign.command,
     resources:
         **campaign.resources("pool_shard"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} pool_shard output={output:q} --part {wildcards.shard} --log {log:q}"
+        "{params.hzlib} pool_shard output={output:q} --part {wildcards.shard} --log {log:q}"
 
 
 rule pool:
@@ -48,9 +50,10 @@ rule pool:
         settings=plan.settings("pool.on_the_fly", "pool.include_share", "pool.augment"),
         systems=plan.keys["pool"],
         code=campaign.code("pool"),
+        hzlib=campaign.command,
     resources:
         **campaign.resources("pool"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} pool output={output:q} --log {log:q}"
+        "{params.hzlib} pool output={output:q} --log {log:q}"

@@ -1,12 +1,14 @@
 # Snakemake deletes the outputs of a job that fails. So walkers and checkpoints are undeclared:
 # they are kept under a digest of all that shapes them, and a job that runs again goes on from them.
-# Both rules have jobs for the general model, and one for each family: `either` tells them apart.
+# Both rules have jobs for the general model, and one for each family: what is marked `general`
+# or `family` holds for those jobs alone.
+general, family = campaign.for_the_general_model, campaign.for_a_family
 
 
 rule burn_in:
     """Equilibrate the walkers of a batch of the pool's shards, or find a family's starts."""
     input:
-        campaign.either(OUT / "pool/manifest.json", lambda tag: []),
+        manifest=general(OUT / "pool/manifest.json"),
     output:
         OUT / "burn_in/batch-{batch}.json",
     wildcard_constraints:
@@ -14,52 +16,51 @@ rule burn_in:
     log:
         OUT / "logs/burn_in-{batch}.log",
     params:
-        settings=campaign.either(
-            plan.settings("seed", "model", "router", "sampler", "burn_in", "train.bond_dimension"),
-            lambda tag: [plan.families[tag].key, plan.campaign.train.family.steps is None],
+        settings=general(
+            plan.settings("seed", "model", "router", "sampler", "burn_in", "train.bond_dimension")
         ),
-        batches=campaign.either(len(plan.parts("burn_in")), lambda tag: 1),
-        weights=campaign.either(plan.keys["weights"], lambda tag: None),
+        batches=general(len(plan.parts("burn_in"))),
+        weights=general(plan.keys["weights"]),
+        starts=family(lambda tag: [plan.families[tag].key, plan.campaign.train.family.steps is None]),
         code=campaign.code("burn_in"),
+        hzlib=campaign.command,
     threads: campaign.threads("burn_in")
     resources:
         **campaign.resources("burn_in"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} burn_in output={output:q} --part {wildcards.batch:q} --cores {threads} --log {log:q}"
+        "{params.hzlib} burn_in output={output:q} --part {wildcards.batch:q} --cores {threads} --log {log:q}"
 
 
 rule train:
     """Train the general model or a family's, from the last checkpoint if there is one."""
     input:
-        campaign.either(
-            [
-                OUT / "pool/manifest.json",
-                *expand(OUT / "burn_in/batch-{batch}.json", batch=plan.parts("burn_in")),
-            ],
-            lambda tag: OUT / f"burn_in/batch-family-{tag}.json",
-        ),
+        manifest=general(OUT / "pool/manifest.json"),
+        walkers=general(expand(OUT / "burn_in/batch-{batch}.json", batch=plan.parts("burn_in"))),
+        starts=family(lambda tag: OUT / f"burn_in/batch-family-{tag}.json"),
     output:
+        # train/model.eqx, or train/families/<tag>/model.eqx
         OUT / "train/{family}model.eqx",
     wildcard_constraints:
         family=r"(?:families/[^/]+/)?" if plan.trains else r"families/[^/]+/",
     log:
         OUT / "logs/{family}train.log",
     params:
-        settings=campaign.either(
-            plan.settings("train.steps", "train.batch", "train.estimator", "train.optimizer"),
-            lambda tag: plan.settings("train.family.steps"),
+        settings=general(
+            plan.settings("train.steps", "train.batch", "train.estimator", "train.optimizer")
         ),
-        checkpoints=campaign.either(plan.trajectory, lambda tag: plan.families[tag].key),
+        checkpoints=general(plan.trajectory),
+        course=family(lambda tag: [plan.families[tag].key, plan.settings("train.family.steps")]),
         code=campaign.code("train"),
+        hzlib=campaign.command,
     threads: campaign.threads("train")
     resources:
         **campaign.resources("train"),
     conda:
         "../../environment.yml"
     shell:
-        "{HZLIB} train output={output:q} --part={wildcards.family:q} --cores {threads} --log {log:q}"
+        "{params.hzlib} train output={output:q} --part={wildcards.family:q} --cores {threads} --log {log:q}"
 
 
 if not plan.trains:
@@ -74,9 +75,10 @@ if not plan.trains:
             settings=plan.settings("seed", "model"),
             weights=plan.keys["weights"],
             code=campaign.code("initial_model"),
+            hzlib=campaign.command,
         resources:
             **campaign.resources("initial_model"),
         conda:
             "../../environment.yml"
         shell:
-            "{HZLIB} initial_model output={output:q} --log {log:q}"
+            "{params.hzlib} initial_model output={output:q} --log {log:q}"
