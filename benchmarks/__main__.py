@@ -7,6 +7,7 @@ NAMES = (
     "kernels",
     "observables",
     "sampling",
+    "levels",
     "readers",
     "pool",
     "dag",

@@ -19,6 +19,7 @@ RESIDUAL, MARGIN = 1e-14, 1e-11
 _ALWAYS_DENSE, _MOST_DENSE = 150, 8192
 _MOST_STEPS = 300_000
 _ROWS_FOR_A_SPIN = 64
+_ENOUGH_FOR_A_LABEL = 1e-4
 
 
 class Pairs(NamedTuple):
@@ -73,7 +74,10 @@ class BlockSolver(Generic[Block]):
             self._first.vectors.clear()
 
     def pairs(self, ceiling: float, spare: int) -> Pairs:
-        """The `wanted` lowest up to `ceiling`, and at most `spare` more that tie with the last."""
+        """The `wanted` lowest up to `ceiling`, and at most `spare` more that tie with the last.
+
+        With no spare, only the lowest is found, and its vector is only fit to tell its labels.
+        """
         if not self.is_dense:
             try:
                 return self._deflated(ceiling, spare)
@@ -90,6 +94,8 @@ class BlockSolver(Generic[Block]):
         apply, bound = self.block.product(self.operator), self.operator.bound
         found, levels = np.zeros((0, self.size), self.dtype), list[float]()
         run = self._first or self._run(apply, 0, ceiling)
+        if not spare:
+            return Pairs(np.array([run.level]), run.state(apply, _ENOUGH_FOR_A_LABEL)[None])
         shift = 1.1 * (run.highest - run.level) + 1e-3 * bound
 
         def shifted(vector: Vector) -> Vector:

@@ -69,12 +69,14 @@ class Lanczos:
     def highest(self) -> float:
         return self._ritz(len(self.alphas) - 1)[0]
 
-    def state(self, apply: Map) -> Vector:
-        """That of `level`. The run is repeated if its vectors were not kept."""
+    def state(self, apply: Map, error: float = 0.0) -> Vector:
+        """That of `level`. If the vectors were not kept, the run is repeated as `error` needs."""
+        tails = np.sqrt(np.cumsum(self._weights[::-1] ** 2))[::-1]
+        weights = self._weights if self.vectors else self._weights[tails >= error]
         vectors = self.vectors or (vector for vector, _, _ in krylov(apply, self._start()))
         state = np.zeros(self.size, self.dtype)
         add_multiple = get_blas_funcs("axpy", (state,))
-        for weight, vector in zip(self._weights, vectors, strict=False):
+        for weight, vector in zip(weights, vectors, strict=False):
             state = add_multiple(vector, state, a=weight)
         return state / np.linalg.norm(state)
 

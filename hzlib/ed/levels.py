@@ -151,7 +151,7 @@ class Search:
         for solver in solvers:
             if solver.lowest > ceiling():
                 break
-            spare = int(np.clip(2e7 / solver.size, 4, 256)) if counted else 3
+            spare = int(np.clip(2e7 / solver.size, 4, 256)) if counted else 3 * (count > 1)
             pairs = solver.pairs(ceiling(), spare)
             if not pairs.complete and pairs.energies[-1] <= solvers[0].lowest + margin:
                 complete = False
