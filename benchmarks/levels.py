@@ -7,6 +7,7 @@ sectors, and is timed from the start of its process.
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -43,15 +44,16 @@ SOLVED = (
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
-def timed(command: list[str], given: str = "") -> tuple[float, float, float]:
-    """The energy that a process prints, its CPU seconds, and its peak memory in GB."""
+def timed(command: list[str], given: str = "", most: float = 1e6) -> tuple[float, float, float]:
+    """The energy that a process prints within `most` CPU seconds, those, and its peak in GB."""
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=os.environ | ONE_THREAD, **pipes) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_CPU, (round(most), round(most)))
         process.stdin.write(given)
         process.stdin.close()
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
-    energy = json.loads(output.splitlines()[-1])["energy"]
+    energy = json.loads(output.splitlines()[-1])["energy"] if output else np.nan
     return energy, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
 
 
@@ -78,14 +80,16 @@ def quspin_task(spec: str, momentum: str | None) -> dict[str, Any]:
     return {"n_sites": system.n_sites, "bonds": bonds, "sectors": sectors}
 
 
-def diagonalise(name: str, peer: str | None) -> None:
+def diagonalise(name: str, peer: str | None, patience: float) -> None:
     spec, momentum, raced = DIAGONALISED[name]
     flags = ["--json", *(["--momentum", momentum] if momentum else [])]
-    ours = timed([sys.executable, "-c", "from hzlib.cli.app import main; main()", "exact", spec, *flags])
+    ours = timed(
+        [sys.executable, "-c", "from hzlib.cli.app import main; main()", "exact", spec, *flags]
+    )
     line = f"{name:10} hzlib {ours[0]:.10f} {ours[1]:6.1f} s {ours[2]:4.1f} GB"
     if peer and raced:
         task, script = quspin_task(spec, momentum), Path(__file__).with_name("quspin_peer.py")
-        theirs = timed([peer, str(script)], json.dumps(task))
+        theirs = timed([peer, str(script)], json.dumps(task), patience * ours[1])
         line += f" | QuSpin {theirs[0]:.10f} {theirs[1]:6.1f} s {theirs[2]:4.1f} GB"
         line += f" | {len(task['sectors'])} sectors, ratio {ours[1] / theirs[1]:.2f} (target ≤ 1)"
     print(line, flush=True)
@@ -108,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["ring24", "degeneracy"])
     parser.add_argument("--peer-python")
+    parser.add_argument("--patience", type=float, default=20, help="QuSpin stops at this × our time")
     options = parser.parse_args()
     for name in options.cases:
         if name == "degeneracy":
@@ -115,7 +120,7 @@ def main() -> None:
             for spec in SOLVED:
                 degeneracy(spec)
         else:
-            diagonalise(name, options.peer_python)
+            diagonalise(name, options.peer_python, options.patience)
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.translations import Translations, translations_of
 
 MOST_STATES = 2**24  # in one sector
-# With fewer states of one charge, the search for permutations takes longer than it saves.
+# With fewer states of one charge, translations take longer to find than they save; and other
+# permutations do with five times as many.
 _WORTH_A_SEARCH = 4000
 _MOST_SEARCHED, _MOST_ELEMENTS = 512, 64
 _MOST_ENTRIES = 3e8
@@ -102,8 +103,9 @@ class Symmetry:
         self.translations: Translations | None = None
         if momenta or searched:
             self.translations = translations_of(system, self.operator.commutes)
-        self._all = site_permutations(system, _MOST_SEARCHED) if searched else self._identity[None]
         core = self._identity[None] if self.translations is None else self.translations.permutations
+        searched &= largest > 5 * _WORTH_A_SEARCH * len(core) ** 0.5
+        self._all = site_permutations(system, _MOST_SEARCHED) if searched else core
         self.permutations = abelian_subgroup(
             self._all, core, _MOST_ELEMENTS, self.operator.commutes
         )

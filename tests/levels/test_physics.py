@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+import hzlib
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_singlet_triplet_crossing_of_the_j1_j2_ring(run):
+    """J2 = 0.241167 (Eggert, Phys. Rev. B 54, R9612), with corrections in 1 / N²."""
+    sizes, crossings = [12, 16, 20, 24], []
+    # For N = 4n, the triplet and the excited singlet are the lowest states of momentum π.
+    spec = "chain:12..24..4,periodic,j1j2,J2=0.24..0.25..0.01"
+    rows = run(f"exact {spec} --momentum 1 --states 4")
+    for size in sizes:
+        own = sorted((row for row in rows if row["n_sites"] == size), key=lambda row: row["J2"])
+        by_spin = [{one["total_spin"]: one["energy"] for one in row["levels"]} for row in own]
+        first, second = (energies[0] - energies[1] for energies in by_spin)
+        crossings.append(0.24 + 0.01 * first / (first - second))
+    assert np.polyfit(np.array(sizes) ** -2.0, crossings, 1)[1] == pytest.approx(0.2411, abs=5e-4)
+
+
+def test_each_plaquette_of_the_kitaev_torus_has_flux_one():
+    import networkx as nx
+
+    keys = {"lattice": "honeycomb", "model": "kitaev", "cluster": [[2, 2], [-2, 4]]}
+    system = hzlib.hamiltonian(keys)
+    axes = np.einsum("baa->ba", system.exchange).argmax(axis=1)
+    graph = nx.Graph(
+        [(i, j, {"axis": a}) for (i, j), a in zip(system.pairs.tolist(), axes, strict=True)]
+    )
+    measure = {}
+    for ring in nx.simple_cycles(graph, 6):
+        outwards = [next(graph[i][j]["axis"] for j in graph[i] if j not in ring) for i in ring]
+        measure[str(ring)] = [[64, "".join("xyz"[a] for a in outwards), ring]]
+    row = hzlib.exact(system, measure=measure).summary()
+    assert row["energy"] == pytest.approx(-4.7642983587, abs=1e-9) and row["degeneracy"] == 3
+    assert list(row["expectations"].values()) == pytest.approx([1] * 12)
+
+
+@pytest.mark.parametrize("spec", ["chain:30,J2=0.3", "square:4x4,Dz=0.3"])
+def test_a_state_has_the_same_energy_inside_tenpy(spec):
+    pytest.importorskip("tenpy")
+    from tenpy.networks.mps import MPS
+    from tenpy.networks.site import SpinSite
+
+    state = hzlib.solve(spec, max_bond=24, max_sweeps=4)
+    order, tensors = state.to_mps()
+    # TeNPy's m rises from −s.
+    arrays = [tensor[:, ::-1].swapaxes(0, 1) for tensor in tensors]
+    sites = [SpinSite(conserve="None")] * len(order)
+    mps = MPS.from_Bflat(sites, arrays, form=None, unit_cell_width=len(order))
+    mps.canonical_form()
+    energy = sum(
+        coupling[a, b] * mps.expectation_value_term([(f"S{'xyz'[a]}", i), (f"S{'xyz'[b]}", j)])
+        for (i, j), coupling in zip(
+            np.argsort(order)[state.system.pairs], state.system.exchange, strict=True
+        )
+        for a, b in np.argwhere(coupling)
+    )
+    assert energy == pytest.approx(state.energy, abs=1e-10)
