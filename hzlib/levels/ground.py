@@ -16,6 +16,7 @@ from hzlib.errors import HzlibError
 from hzlib.levels.breaking import broken_symmetries, isotropic_mean
 from hzlib.levels.classical import Ising, is_classical
 from hzlib.levels.exact import cheap_diagonalisation
+from hzlib.levels.members import members
 from hzlib.levels.pure import SMALL_BITS, Measured, Pairs, Products, Pure, measured
 from hzlib.levels.state import Levels, degeneracy_columns, most_members
 from hzlib.levels.sweeps import swept_levels
@@ -25,6 +26,11 @@ from hzlib.systems.spectrum import Level, Spectrum
 
 # Diagonalisation may take this many seconds, or this many times as long as the solve.
 _ALWAYS_SECONDS, _SHARE = 1.0, 2.0
+_PATIENCE = 60.0  # seconds: sweeps may go on for this long, since a wrong mean costs more
+_UNKNOWN = (
+    "`degeneracy` is withheld: the search for other ground states did not converge in its time. "
+    "Observables are those of the state found. Ask for `states` of 2 or more, with more `seconds`."
+)
 _LEAST_FIDELITY = 1 - 1e-7
 
 
@@ -52,7 +58,7 @@ class GroundSpace:
             )
             if names:
                 notes.append(
-                    "The state is not converged, and breaks symmetries of the Hamiltonian: "
+                    "The state is not known to be a ground state, and breaks symmetries of H: "
                     f"{'; '.join(names)}. So its observables may show order that is not there."
                 )
         return {"degeneracy": self.degeneracy, "warnings": notes}
@@ -128,13 +134,16 @@ def ground_space(system: Hamiltonian, state: RefinedState | Levels, seed: int = 
             return _configuration(system, own, None)
         spectrum = ising.spectrum(1, own.state.children, np.ones(system.n_sites))
         return _configuration(system, own, spectrum.degeneracy)
+    plain = state.plain if isinstance(state, Levels) else state
     if not state.converged:
-        return _unsettled(system, own)
-    if isinstance(state, Levels):
+        return _unsettled(system, own, plain)
+    if isinstance(state, Levels) and (state.counted or plain is None):
         return _spanned(system, state.spectrum, own)
 
+    assert plain is not None
     seconds = max(_ALWAYS_SECONDS, _SHARE * state.seconds)
-    if exact := cheap_diagonalisation(system, FinetuneSettings(), seconds):
+    spin = plain.total_spin if isinstance(state, Levels) and state.chosen else None
+    if exact := cheap_diagonalisation(system, FinetuneSettings(total_spin=spin), seconds):
         found = exact()
         if found.classical:
             return _configuration(system, own, found.spectrum.degeneracy)
@@ -142,13 +151,11 @@ def ground_space(system: Hamiltonian, state: RefinedState | Levels, seed: int = 
         if found.spectrum.degeneracy == 1 and not first.has_tree and _agree(own, first):
             first = own
         return _spanned(system, found.spectrum, first)
-    settings = FinetuneSettings(seconds=state.seconds + seconds, states=2)
-    swept = swept_levels(system, state, settings, seed)
-    return (
-        _spanned(system, swept.spectrum, swept.first)
-        if swept.converged
-        else _unsettled(system, own)
-    )
+    settings = FinetuneSettings(seconds=plain.seconds + max(seconds, _PATIENCE), total_spin=spin)
+    swept = swept_levels(system, plain, settings, seed)
+    if swept.converged:
+        return _spanned(system, swept.spectrum, swept.first)
+    return dataclasses.replace(_unsettled(system, own, plain), notes=[_UNKNOWN])
 
 
 def _agree(own: Measured, exact: Measured) -> bool:
@@ -185,5 +192,8 @@ def _configuration(system: Hamiltonian, own: Measured, degeneracy: int | None) -
     return GroundSpace(system, own, degeneracy=degeneracy, notes=[note] * (degeneracy != 1))
 
 
-def _unsettled(system: Hamiltonian, own: Measured) -> GroundSpace:
-    return GroundSpace(system, own, settled=False)
+def _unsettled(system: Hamiltonian, own: Measured, plain: RefinedState | None) -> GroundSpace:
+    """Whatever else is unknown, symmetry makes the state's partners as low as it is."""
+    levels = members(system, plain) if plain and own.pure is plain.state else []
+    partners = [level for level in levels if level.partners > 1]
+    return GroundSpace(system, own, partners, settled=False)

@@ -1,18 +1,20 @@
 """The lowest levels of a system as the outcome of a solve, and its columns."""
 
 import dataclasses
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from hzlib.dmrg.result import RefinedState
 from hzlib.ed.exact import bits
+from hzlib.levels.members import labels_of
 from hzlib.levels.pure import Measured, Pure, measured
 from hzlib.network.block_state import BlockTree
 from hzlib.network.solution import Solution
 from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.spectrum import Level, Spectrum
+from hzlib.systems.spectrum import Level, Spectrum, with_axis
 
 Plain = TypeVar("Plain", bound=Solution)
 _MOST_MEMBERS = 256
@@ -74,7 +76,7 @@ class Levels(Generic[Plain]):
         spectrum = self.spectrum
         row: dict[str, Any] = {"warnings": []} | ({"method": "exact"} if self.exact else {})
         spins = {level.labels.get("total_spin") for level in spectrum.levels[: spectrum.degeneracy]}
-        if len(spins) == 1 and None not in spins and spectrum.complete:
+        if len(spins) == 1 and None not in spins and (spectrum.complete or self.count == 1):
             row["total_spin"] = spins.pop()
         if self.count > 1 or self.chosen or self.alone or self.columns:
             row["levels"] = [{"energy": level.energy, **level.labels} for level in self.listed]
@@ -89,21 +91,24 @@ class Levels(Generic[Plain]):
         return row | self.columns
 
 
-def as_levels(system: Hamiltonian, state: Any) -> Levels:
-    """A plain state as its own first level, with the excited trees that it holds."""
+def as_levels(system: Hamiltonian, state: "RefinedState | Levels") -> Levels:
+    """A plain state as its own first level, followed by those that a file of version 1 holds."""
     if isinstance(state, Levels):
         return state
-    trees, energies = (state.state, *state.excited), list(state.energies or [state.energy])
-    levels = tuple(
-        Level(energy, {}, lambda tree=tree: tree)  # type: ignore[misc]
-        for energy, tree in zip(energies, trees, strict=True)
-    )
-    gap = energies[1] - energies[0] if len(energies) > 1 else None
+    labels = with_axis(labels_of(state.state), state.state.rotation)
+    levels = [Level(state.energy, labels, partial(_itself, state.state))]
+    both = zip(state.energies[1:], state.excited, strict=True)
+    levels += [Level(energy, {}, partial(_itself, tree)) for energy, tree in both]
+    gap = levels[1].energy - state.energy if state.excited else None
     resolution = 1e-8 * max(abs(state.energy - system.offset), system.scale)
     degeneracy = state.degeneracy or 1
-    spectrum = Spectrum(levels, degeneracy, resolution, gap, complete=degeneracy < len(levels))
+    spectrum = Spectrum(tuple(levels), degeneracy, resolution, gap, degeneracy < len(levels))
     verdict = state.converged, state.warnings
-    return Levels(system, spectrum, len(levels), state.seconds, state, *verdict)
+    return Levels(system, spectrum, len(levels), state.seconds, state, *verdict, counted=False)
+
+
+def _itself(state: Pure) -> Pure:
+    return state
 
 
 def most_members(system: Hamiltonian) -> int:

@@ -64,6 +64,22 @@ def to_mps(
     return order, tensors
 
 
+def combination(trees: Sequence[Tree], weights: Inexact[np.ndarray, " trees"]) -> Tree:
+    """Σ weights[k] trees[k], for trees of one shape. Their bonds are put side by side."""
+    children, n_sites = trees[0].children, trees[0].n_sites
+    sizes = np.array([tree.dimensions for tree in trees])
+    starts = (np.cumsum(sizes, axis=0) - sizes) * (np.arange(sizes.shape[1]) >= n_sites)
+    dtype, tensors = np.result_type(*{one.dtype for tree in trees for one in tree.tensors}), []
+    for node, pair in enumerate(children.tolist()):
+        legs = [*pair, n_sites + node]
+        tensors.append(np.zeros((starts + sizes)[-1, legs], dtype))
+        for tree, first, size in zip(trees, starts[:, legs], sizes[:, legs], strict=True):
+            tensors[-1][tuple(map(slice, first, first + size))] = tree.tensors[node]
+    top = np.concatenate([weight * tree.top for weight, tree in zip(weights, trees, strict=True)])
+    tensors[-1] = tensors[-1] @ top[:, None]
+    return Tree(children, tuple(tensors), np.ones(1))
+
+
 def turns(site: Site, rotation: Float[np.ndarray, "3 3"]) -> Complex[np.ndarray, "states states"]:
     """Its columns are the states |m′⟩ of the spin S′ = rotation · S, from the top one by S′⁻."""
     x, y, z = np.tensordot(rotation, site.operators, 1)

@@ -1,5 +1,6 @@
 """Which method finds a system's lowest levels."""
 
+import dataclasses
 from collections.abc import Callable
 
 from hzlib.config.refinement import FinetuneSettings
@@ -7,7 +8,7 @@ from hzlib.dmrg.result import RefinedState
 from hzlib.ed.exact import check_count
 from hzlib.levels.classical import Ising, is_classical
 from hzlib.levels.exact import cheap_diagonalisation
-from hzlib.levels.state import Levels
+from hzlib.levels.state import Levels, as_levels
 from hzlib.levels.sweeps import swept_levels
 from hzlib.systems.conserved import conserved
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -32,9 +33,13 @@ def lowest_levels(
     """`plain` sweeps for the lowest state, for at most so many seconds."""
     ising = Ising(system) if settings.total_spin is None and is_classical(system) else None
     narrow = ising is not None and ising.order is not None
-    if not narrow and (exact := cheap_diagonalisation(system, settings)):
+    # Sweeps find one multiplet sooner than all but the smallest diagonalisation does.
+    seconds = 1.0 if settings.states == 1 else None
+    if not narrow and (exact := cheap_diagonalisation(system, settings, seconds)):
         return exact()
     if ising is not None:
         return ising.levels(plain(settings.seconds), settings.states)
     ground = plain(settings.seconds * min(1, 1.5 / settings.states))
+    if settings.states == 1:
+        return dataclasses.replace(as_levels(system, ground), chosen=True)
     return swept_levels(system, ground, settings, seed)

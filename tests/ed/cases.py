@@ -84,13 +84,13 @@ class Oracle:
         products = (flat.conj() @ flat.T).real.reshape(*spin.shape, *spin.shape)
         return spin, products.swapaxes(1, 2) / vectors.shape[1]
 
-    def check_labels(self, vector, labels):
+    def check_labels(self, vector, labels, tolerance=1e-8):
         """Each label is an eigenvalue of its operator on `vector`."""
         axis = np.array(labels.get("axis", [0, 0, 1]))
         along = sum(weight * part for weight, part in zip(axis, self.total, strict=True))
         shape = [round(2 * spin) + 1 for spin in self.system.spins]
         if "sz" in labels:
-            assert np.linalg.norm(along @ vector - labels["sz"] * vector) < 1e-8
+            assert np.linalg.norm(along @ vector - labels["sz"] * vector) < tolerance
         if "total_spin" in labels:
             squared, spin = sum(one @ (one @ vector) for one in self.total), labels["total_spin"]
             assert np.linalg.norm(squared - spin * (spin + 1) * vector) < 1e-2
@@ -101,10 +101,10 @@ class Oracle:
                 m, states = np.linalg.eigh(own)
                 sign = states * (-1.0) ** np.round(spin - m) @ states.conj().T
                 turned = np.moveaxis(np.tensordot(sign, turned, (1, site)), 0, site)
-            assert np.linalg.norm(turned.ravel() - labels["parity"] * vector) < 1e-8
+            assert np.linalg.norm(turned.ravel() - labels["parity"] * vector) < tolerance
         if "momentum" in labels:
             phase = np.exp(-1j * np.pi * labels["momentum"][0])
-            assert np.linalg.norm(self.shifted(vector) - phase * vector) < 1e-8
+            assert np.linalg.norm(self.shifted(vector) - phase * vector) < tolerance
 
     def shifted(self, vectors):
         """On a ring: each spin moves from x to x + 1."""

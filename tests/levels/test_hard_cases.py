@@ -126,3 +126,16 @@ def test_a_ground_space_too_large_to_span_is_withheld():
     with pytest.raises(hzlib.HzlibError, match="too many to span"):
         state.spin()
     assert state.levels[0].expect([[1, "dot", bond[:2]] for bond in triangles]) == approx(-5.25)
+
+
+@pytest.mark.slow
+def test_a_sweep_of_the_ordered_ising_ring_shows_no_transition(run):
+    rows = run("solve chain:32,periodic,tfi,J=-1,h=0.2..0.45..0.05 --observables --seconds 600")
+    assert [row["total_sz"] for row in rows] == approx([0] * 6, abs=1e-9)
+    assert all(row["degeneracy"] == 1 and row["converged"] for row in rows)
+
+
+@pytest.mark.slow
+def test_an_unconverged_state_in_a_field_has_a_whole_total_sz(run):
+    (row,) = run("solve triangular:6x6,periodic,h=1.0 --observables --max-bond 16 --max-sweeps 3")
+    assert not row["converged"] and row["total_sz"] == approx(round(row["total_sz"]), abs=1e-9)
