@@ -125,6 +125,11 @@ class Climb(ABC):
         return self.trusted / 20 * float(np.clip(self.work / 4, 0.02, 1))
 
     @property
+    def _residual(self) -> float:
+        """To which the middle node is solved, in the problem's units."""
+        return min(1e-8, self.settings.tolerance / 10)
+
+    @property
     def converged(self) -> bool:
         return bool(self.error <= self.trusted)
 
@@ -320,16 +325,16 @@ class SweepClimb(Climb):
         """Nothing is truncated, so the middle node's lowest eigenvector is the answer."""
         dmrg, options = self.dmrg, {"out_of_time": self._out_of_time}
         if self.name == "start" or dmrg.residual < 1e-5:
-            dmrg.optimise(300, 1e-8, **options)  # type: ignore[arg-type]
+            dmrg.optimise(300, self._residual, **options)  # type: ignore[arg-type]
             self._record()
         # Strong noise gives the same chance to the symmetry sectors that the sweeps have left.
-        if dmrg.optimise(3000, 1e-8, shake=30, **options):  # type: ignore[arg-type]
+        if dmrg.optimise(3000, self._residual, shake=30, **options):  # type: ignore[arg-type]
             self.error, self.stopped = 0.0, "goal"
 
     def probe(self) -> None:
         """Look for a lower state that the bases hold but small steps do not reach."""
         self._record()
-        self.dmrg.optimise(80, 1e-8, shake=1, out_of_time=self._out_of_time)
+        self.dmrg.optimise(80, self._residual, shake=1, out_of_time=self._out_of_time)
         if (gain := self.value - self.dmrg.value) > max(self.goal, 1e-5 * self.dmrg.single):
             self.error, self.stopped = max(gain, self.error), ""
         self._record()

@@ -21,11 +21,12 @@ from hzlib.levels.pure import Pure
 from hzlib.levels.state import Levels
 from hzlib.systems.conserved import Conserved, conserved
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.spectrum import Spectrum, spectrum_of
+from hzlib.systems.spectrum import Spectrum, coupling_sizes, spectrum_of
 from hzlib.systems.theorems import ground_labels
 from hzlib.tensors.groups import U1
 
-_ROUGH, _FINEST = 1e-4, 1e-13  # tolerances
+_ROUGH = 1e3  # an estimate's tolerance over that of a level
+_FINEST = 1e-13
 # How many of its estimated errors an energy may be too high: a rough one, and a converged one.
 _DOUBT, _RESOLVED = 20, 3
 _MOST_TIES = 16
@@ -41,14 +42,14 @@ def swept_levels(
     """The lowest `settings.states` levels and all ground states, from the lowest one found."""
     clock, rng = Clock.start(settings.seconds, ground.seconds), np.random.default_rng(seed)
     search = _Search(system, ground, settings, clock, rng)
-    spectrum = search.run()
+    spectrum = search.run(ground)
     # A strong bond makes a relative tolerance too coarse for the gap that a weak one leaves.
     while search.converged and _is_blurred(spectrum) and search.settings.tolerance > _FINEST:
-        tolerance = max(1e-3 * search.settings.tolerance, _FINEST)
+        tolerance = max(1e-4 * search.settings.tolerance, _FINEST)
         finer = _Search(
             system, ground, settings.model_copy(update={"tolerance": tolerance}), clock, rng
         )
-        better = finer.run()
+        better = finer.run(None)
         if not finer.converged:
             break
         search, spectrum = finer, better
@@ -87,17 +88,20 @@ class _Search:
         self.found: list[RefinedState] = []
         self.estimates: dict[int, RefinedState | None] = {}  # by sector, for its next level
         self.size = max(abs(ground.energy - system.offset), system.scale)
+        self.weakest = float(coupling_sizes(system).min(initial=np.inf))
 
-    def run(self) -> Spectrum[Pure]:
-        ground, family, complete = self.ground, self.family, True
+    def run(self, known: RefinedState | None) -> Spectrum[Pure]:
+        """`known` is the ground state, if it is as precise as this search."""
+        ground = self._with_error(self.ground, self.settings.tolerance)
+        family, complete, refined = self.family, True, set[int]()
         is_own = ground.state.group is family.group
-        if is_own and (not ground.converged or self._error(ground) <= self._tolerated):
+        if is_own and known is not None:
             self.found.append(ground)
         while not self._is_proved():
             # The ground state may have broken the symmetry, and so have no sector.
             least = min(family.totals, key=abs)
             for total in self._sectors(ground.state.total if is_own else least):
-                self.estimates[total] = self._lowest(total, max(_ROUGH, self.settings.tolerance))
+                self.estimates[total] = self._lowest(total, _ROUGH * self.settings.tolerance)
             estimates = filter(None, self.estimates.values())
             best = min(estimates, key=self._at_least, default=None)
             if best is None or self._at_least(best) > self._ceiling():
@@ -109,10 +113,13 @@ class _Search:
                 self.converged &= len(self.found) >= _MOST_TIES
                 break
             total = best.state.total
-            if self._error(best) > self._tolerated:
-                best = self._lowest(total, self.settings.tolerance) or best
-            self.found.append(best)
-            del self.estimates[total]
+            if self._error(best) > self._tolerated and total not in refined:
+                self.estimates[total] = self._lowest(total, self.settings.tolerance) or best
+                refined.add(total)
+            else:
+                self.found.append(best)
+                del self.estimates[total]
+                refined.discard(total)
         spectrum = self._spectrum(self.found or [ground])
         return dataclasses.replace(spectrum, complete=complete)
 
@@ -154,7 +161,7 @@ class _Search:
         )
         if found is None or (tolerance == self.settings.tolerance and not found.converged):
             self.converged = False
-        return found
+        return found and self._with_error(found, tolerance)
 
     def _room(self, total: int) -> float:
         """The levels that a sector has, if they are few."""
@@ -171,10 +178,16 @@ class _Search:
     def _tolerated(self) -> float:
         return self.settings.tolerance * self.size
 
-    def _error(self, state: RefinedState) -> float:
+    def _with_error(self, state: RefinedState, tolerance: float) -> RefinedState:
         """Where the sweeps had no time for an estimate, a hundredth of the energy is assumed."""
-        error = np.inf if state.error is None else state.error
-        return float(max(min(error, 1e-2 * self.size), ROUNDING * self.size))
+        error = min(np.inf if state.error is None else state.error, 1e-2 * self.size)
+        # A residual r leaves r² over the gap, which may be as small as the weakest coupling.
+        residual = min(1e-8, tolerance / 10) * self.system.scale
+        hidden = min(residual**2 / self.weakest, residual)
+        return dataclasses.replace(state, error=float(max(error, hidden, ROUNDING * self.size)))
+
+    def _error(self, state: RefinedState) -> float:
+        return state.error or 0.0
 
     def _at_least(self, state: RefinedState) -> float:
         doubt = _RESOLVED if self._error(state) <= self._tolerated else _DOUBT

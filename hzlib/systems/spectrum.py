@@ -75,7 +75,8 @@ def spectrum_of(
     even = not system.field.any() and not any(term.degree % 2 for term in system.terms)
     kramers = 2 if even and whole and system.sz is None and system.spins.sum() % 1 else 1
     partners = [max(level.partners, kramers) for level in ground]
-    certain = len(ground) <= max(partners) or _weakest(system) > _WEAK
+    sizes = coupling_sizes(system)
+    certain = len(ground) <= max(partners) or bool((sizes > _WEAK * sizes.max(initial=0)).all())
     gap = None
     if len(ground) > 1 and (certain or min(partners) > 1):
         gap = 0.0
@@ -102,14 +103,14 @@ def _order(level: Level) -> tuple:
     return *spins, round(float(np.linalg.norm(momentum)), 9), momentum
 
 
-def _weakest(system: Hamiltonian) -> float:
-    """The smallest bond, field or term, over the largest."""
+def coupling_sizes(system: Hamiltonian) -> np.ndarray:
+    """The largest entry of each bond, field and term that is not zero."""
     sizes = [
         np.abs(part).max(axis=(1, 2), initial=0) for part in (system.exchange, system.single_ion)
     ]
     sizes += [np.abs(system.field).max(axis=1), [abs(term.coefficient) for term in system.terms]]
     joined = np.concatenate(sizes)
-    return float(joined[joined > 0].min(initial=np.inf) / (joined.max() or 1))
+    return joined[joined > 0]
 
 
 def check_total_spin(system: Hamiltonian, found: Conserved, spin: float) -> None:
