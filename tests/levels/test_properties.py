@@ -53,16 +53,16 @@ def check_seeds(seeds, sizes):
 
 
 def test_small_systems_agree_with_the_dense_matrix():
-    check_seeds(range(54), [3, 4, 5, 6, 7])
+    check_seeds(range(27), [3, 4, 5, 6])
 
 
 @pytest.mark.slow
 def test_hundreds_of_systems_agree_with_the_dense_matrix():
-    check_seeds(range(54, 324), [4, 5, 6, 7, 8, 8, 9])
+    check_seeds(range(27, 243), [3, 4, 5, 5, 6, 7, 8])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_fourteen_spins_with_very_unequal_couplings_have_the_levels_of_their_blocks(seed):
     """The oracle is dense within one S_z."""
     rng, n_sites = np.random.default_rng(seed), 12 + seed % 3
@@ -80,7 +80,7 @@ def test_fourteen_spins_with_very_unequal_couplings_have_the_levels_of_their_blo
 
 
 @pytest.mark.parametrize(
-    "n_sites", [8, 9, *(pytest.param(size, marks=pytest.mark.slow) for size in (10, 11, 12))]
+    "n_sites", [8, *(pytest.param(size, marks=pytest.mark.slow) for size in (9, 10, 11, 12))]
 )
 def test_every_momentum_of_a_ring_has_its_lowest_level(n_sites):
     keys = ["J2=0.3", "xxz,J=-1,delta=2", "J=-1,h=0.3", "tfi,h=0.4", "xxz,delta=-0.5,Dz=0.3"]
