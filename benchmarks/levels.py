@@ -112,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["ring24", "degeneracy"])
     parser.add_argument("--peer-python")
-    parser.add_argument("--patience", type=float, default=20, help="QuSpin stops at this × our time")
+    parser.add_argument("--patience", type=float, default=20, help="QuSpin's limit, × our time")
     options = parser.parse_args()
     for name in options.cases:
         if name == "degeneracy":

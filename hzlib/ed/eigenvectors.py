@@ -10,7 +10,7 @@ from jaxtyping import Complex, Float, Inexact, Int
 
 from hzlib.ed.operators import Operator
 from hzlib.ed.sectors import Amplitudes, RowMaker, Sector, Vector
-from hzlib.network.conversion import turns
+from hzlib.network.block_state import site_turn
 from hzlib.network.products import Factors
 from hzlib.systems.spin import Site
 
@@ -69,7 +69,8 @@ class Eigenvector:
 
     @cached_property
     def _turns(self) -> dict[Site, Complex[np.ndarray, "states states"]]:
-        return {site: turns(site, self.rotation) for site in set(self.sites)}
+        """The columns are the states |m′⟩."""
+        return {site: site_turn(site.dimension, self.rotation).conj().T for site in set(self.sites)}
 
     def expect(self, products: Iterable[tuple[complex, Factors]]) -> complex:
         """⟨Σ coefficient × ⊗ factors⟩."""

@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Complex, Float, Inexact
+from jaxtyping import Inexact
 
 from hzlib.errors import HzlibError
 from hzlib.network.state import Children, Tree, isometric
-from hzlib.systems.spin import Site
 
 MOST_NUMBERS = 2**28  # in one array
 # Schmidt values below this are left out.
@@ -78,16 +77,6 @@ def combination(trees: Sequence[Tree], weights: Inexact[np.ndarray, " trees"]) -
     top = np.concatenate([weight * tree.top for weight, tree in zip(weights, trees, strict=True)])
     tensors[-1] = tensors[-1] @ top[:, None]
     return Tree(children, tuple(tensors), np.ones(1))
-
-
-def turns(site: Site, rotation: Float[np.ndarray, "3 3"]) -> Complex[np.ndarray, "states states"]:
-    """Its columns are the states |m′⟩ of the spin S′ = rotation · S, from the top one by S′⁻."""
-    x, y, z = np.tensordot(rotation, site.operators, 1)
-    states = [np.linalg.eigh(z)[1][:, -1]]
-    while len(states) < site.dimension:
-        lower = (x - 1j * y) @ states[-1]
-        states.append(lower / np.linalg.norm(lower))
-    return np.array(states).T
 
 
 def _split(matrix: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -6,9 +6,8 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from hzlib.ed.operators import Operator
-from hzlib.network.conversion import turns
+from hzlib.network.block_state import site_turn
 from hzlib.network.products import Factors, applied_to_vector
-from hzlib.systems.spin import Site
 from hzlib.vmc.sampler import Sampler
 from hzlib.vmc.state import Projection
 from hzlib.vmc.statistics import ratio
@@ -29,7 +28,7 @@ def sampled_means(
     sector, tensors, turn = (
         projection.sector,
         projection.tensors,
-        turns(Site(), projection.rotation),
+        site_turn(2, projection.rotation).conj().T,
     )
     strings = sampler.draw(tensors, sector, sampler.rounded(samples), rng)
     weights = np.abs(sampler.terms(tensors, sector, strings)[0] @ sector.characters.conj()) ** 2
@@ -75,5 +74,5 @@ def projected_vector(projection: Projection) -> Complex[np.ndarray, " states"]:
     vector = state.ravel() * (
         np.bitwise_count(np.arange(state.size)) % sector.modulus == sector.downs
     )
-    factors = dict.fromkeys(range(n_sites), turns(Site(), projection.rotation))
+    factors = dict.fromkeys(range(n_sites), site_turn(2, projection.rotation).conj().T)
     return applied_to_vector(factors, vector / np.linalg.norm(vector), [2] * n_sites)
