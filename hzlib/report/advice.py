@@ -4,11 +4,20 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hzlib.config.base import Section
 from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.experiments import DynamicsSettings, MagnetisationSettings, ThermalSettings
 from hzlib.config.refinement import FinetuneSettings
 
 _NUMBER = re.compile(r"[-+]?\d[\d.]*(e[-+]?\d+)?")
-_SECTIONS = {"finetune": FinetuneSettings, "evaluate": EvaluateSettings}
+_SECTIONS: dict[str, type[Section]] = {
+    "finetune": FinetuneSettings,
+    "evaluate": EvaluateSettings,
+    "magnetisation": MagnetisationSettings,
+    "thermal": ThermalSettings,
+    "dynamics": DynamicsSettings,
+}
+_FAILED = "What is missing of its results could not be computed. The others are not affected."
 # The first pattern that a warning matches gives its meaning, and settings that it may not name.
 _KINDS = (
     (
@@ -28,7 +37,7 @@ _KINDS = (
         (),
     ),
     (r"more samples", "Only the sampled columns are in doubt.", ("samples",)),
-    (r"is withheld", "The cell is empty because the value could not be resolved.", ()),
+    (r"(is|are) withheld", "No number is given, since it could mislead.", ()),
 )
 
 
@@ -45,7 +54,8 @@ def grouped_warnings(
             failed = text == row.get("error")
             kind = _NUMBER.sub("#", text.replace(row["tag"], "") if failed else text)
             if kind not in groups:
-                advice = "It has no results." if failed else _advice(text, settings)
+                sections = [row["experiment"]] if "experiment" in row else ["finetune", "evaluate"]
+                advice = _FAILED if failed else _advice(text, sections, settings)
                 groups[kind] = {"text": text, "failed": failed, "advice": advice}
                 groups[kind] |= {"varies": False, "rows": [], "places": []}
             group = groups[kind]
@@ -56,7 +66,7 @@ def grouped_warnings(
     return sorted(groups.values(), key=lambda group: (not group["failed"], -len(group["rows"])))
 
 
-def _advice(warning: str, settings: Mapping[str, Any]) -> str:
+def _advice(warning: str, sections: Sequence[str], settings: Mapping[str, Any]) -> str:
     meaning, implied = next(
         ((meaning, names) for pattern, meaning, names in _KINDS if re.search(pattern, warning)),
         ("", ()),
@@ -64,15 +74,15 @@ def _advice(warning: str, settings: Mapping[str, Any]) -> str:
     # A name in "`renyi2` is withheld" is a column's, though a setting shares it.
     names = dict.fromkeys([*re.findall(r"`(\w+)`(?! is withheld)", warning), *implied])
     changes = [
-        _setting(section, name, model.model_fields[name].description, settings.get(section) or {})
+        _setting(section, name, (settings.get(section) or {}).get(name))
         for name in names
-        for section, model in _SECTIONS.items()
-        if name in model.model_fields
+        for section in sections
+        if section in _SECTIONS and name in _SECTIONS[section].model_fields
     ]
     return " ".join([meaning, *changes]).strip()
 
 
-def _setting(section: str, name: str, description: str | None, values: Mapping[str, Any]) -> str:
-    value = values.get(name)
+def _setting(section: str, name: str, value: Any) -> str:
+    description = _SECTIONS[section].model_fields[name].description
     now = f" It was {value:g}." if type(value) in (int, float) else ""
     return f"To change: {section}.{name}, or --{name.replace('_', '-')} ({description}).{now}"

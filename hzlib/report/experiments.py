@@ -15,16 +15,20 @@ from hzlib.store.results import Result
 _DIGITS = 7
 
 
-def experiment_sections(results: Sequence[Result], allowance: int) -> list[dict[str, Any]]:
+def experiment_sections(
+    results: Sequence[Result], settings: Mapping[str, Any], allowance: int
+) -> list[dict[str, Any]]:
     """A system's arrays are left out if they outgrow its share of `allowance` bytes."""
     by_name: dict[str, list[Result]] = {}
     for result in results:
         by_name.setdefault(result.row["experiment"], []).append(result)
     share = allowance // max(len(results), 1)
-    return [_section(name, members, share) for name, members in by_name.items()]
+    return [_section(name, members, settings, share) for name, members in by_name.items()]
 
 
-def _section(name: str, results: Sequence[Result], share: int) -> dict[str, Any]:
+def _section(
+    name: str, results: Sequence[Result], settings: Mapping[str, Any], share: int
+) -> dict[str, Any]:
     rows = [result.row for result in results]
     filled = (key for row in rows for key, value in row.items() if value is not None)
     columns = [key for key in dict.fromkeys(filled) if key != "experiment"]
@@ -34,7 +38,7 @@ def _section(name: str, results: Sequence[Result], share: int) -> dict[str, Any]
         "columns": columns,
         "meanings": meanings(columns, ()),
         "rows": [[row.get(key) for key in columns] for row in rows],
-        "warnings": grouped_warnings(rows, {}),
+        "warnings": grouped_warnings(rows, settings),
         "pictures": [text if len(text) <= share else None for text in arrays],
     }
 

@@ -35,6 +35,7 @@ MEANINGS = {
     "multiplets": "The most SU(2) multiplets that any bond keeps.",
     "discarded_weight": "The largest weight that a truncation dropped at the final χ.",
     "energy_extrapolated": "The energy continued to infinite χ. An estimate, and not a bound.",
+    "extrapolated_in": "The quantity against which the energy was continued to zero.",
     "energies": "The lowest levels, each as often as it is degenerate.",
     "levels": "The lowest levels with their quantum numbers.",
     "gap": "The second level less the first; 0 if the ground state is degenerate.",
@@ -56,15 +57,22 @@ MEANINGS = {
     "renyi2": "−ln Tr ρ² of the chosen sites, in nats.",
     "fidelity": "F = |⟨Ψ(λ − δ)|Ψ(λ)⟩|, the overlap with the next lower point of the sweep.",
     "fidelity_susceptibility": "−2 ln F / δ² for the step from the next lower point. It belongs at "
-    "fidelity_midpoint, and peaks at a transition.",
+    "fidelity_midpoint, and peaks at a transition. A family's is a derivative, at the point itself.",
     "fidelity_midpoint": "λ − δ/2, the middle of that step.",
+    "family": "The sweep whose one trained model gave this row.",
+    "branch": "Which of the family's states is lowest here. A change is a change of its nature.",
+    "energy_derivative": "dE/dλ of the whole system, for the swept coupling λ.",
+    "structure_factor_peak": "The largest S(q), summed over the spin components.",
+    "peak_wavevector": "The q of that peak, in units of π.",
     "axis": "The direction of the field and of the magnetisation.",
     "samples": "How many random vectors the thermal trace has.",
+    "refinements": "How many times purification was run with finer settings, to find its error.",
     "broadening": "The standard deviation of the Gaussian that each line is drawn with.",
     "stepped": "Whether the curve is made of exact steps, and not sampled on a grid of fields.",
     "reduced_chi_squared": "χ² of the fit for each degree of freedom: near 1 if the model explains "
     "the data within their errors.",
 }
+_FOR_EACH_COUPLING = ("energy_derivative", "fidelity_susceptibility")
 
 
 def meanings(columns: Iterable[str], parameters: Collection[str]) -> dict[str, str]:
@@ -76,7 +84,12 @@ def meanings(columns: Iterable[str], parameters: Collection[str]) -> dict[str, s
     return {name: line for name, line in lines.items() if line}
 
 
+def without_coupling(name: str) -> str:
+    """A family of two couplings has these derivatives for each, with its name appended."""
+    return next((one for one in _FOR_EACH_COUPLING if name.startswith(f"{one}_")), name)
+
+
 def _meaning(name: str) -> str | None:
     if name.startswith("fit_"):
         return f"The value of {name.removeprefix('fit_')} that fits the measured data best."
-    return MEANINGS.get(name)
+    return MEANINGS.get(without_coupling(name))

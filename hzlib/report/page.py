@@ -81,7 +81,7 @@ class Page:
             "warnings": grouped_warnings(self.rows, settings),
             "sweeps": sweeps(self._points),
             "training": {"outcome": self._training.outcome, "curves": self._training.curves},
-            "experiments": experiment_sections(experiments, _PICTURE_BYTES),
+            "experiments": experiment_sections(experiments, settings, _PICTURE_BYTES),
             "pictures": self._pictures,
             "files": list(map(_carried, files)),
             "provenance": {"settings": settings, **provenance},

@@ -33,6 +33,7 @@ def pictures(arrays: Arrays, allowance: int, torus: Torus = None) -> dict[str, A
     room = allowance // cost
     for name, needs, picture in (
         ("stages", "stages/energy", _stages),
+        ("extrapolation", "extrapolation/x", _extrapolation),
         ("projection", "symmetry/history", _projection),
         ("tree", "tree/children", _tree),
         ("graph", "pairs", partial(_graph, torus=torus)),
@@ -59,8 +60,11 @@ def _is_floats(part: Any) -> bool:
 
 
 def _stages(arrays: Arrays, room: int) -> dict[str, Any]:
-    names = "bond_dimension", "energy"
-    return {name: arrays[f"stages/{name}"].tolist() for name in names}
+    return {name: arrays[f"stages/{name}"].tolist() for name in ("bond_dimension", "energy")}
+
+
+def _extrapolation(arrays: Arrays, room: int) -> dict[str, Any]:
+    return {name: arrays[f"extrapolation/{name}"].tolist() for name in ("x", "energy", "slope")}
 
 
 def _projection(arrays: Arrays, room: int) -> dict[str, Any]:

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hzlib.report.meanings import without_coupling
 from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.systems.hamiltonian import Hamiltonian
 
 # What is drawn against a parameter: columns of the summary, and what `trends` adds.
 QUANTITIES = (
-    *("energy_per_site", "fidelity_susceptibility", "gap", "cut", "renyi2", "total_spin"),
-    *("total_sz", "total_s2", "largest_entropy", "structure_peak"),
+    *("energy_per_site", "energy_derivative", "fidelity_susceptibility", "gap", "cut"),
+    *("total_spin", "total_sz", "total_s2", "renyi2", "largest_entropy", "structure_peak"),
 )
+_OBSERVABLES = QUANTITIES[QUANTITIES.index("total_sz") :]
 _NO_SPIN = 1e-6
 
 
@@ -41,6 +43,9 @@ def trends(result: Result) -> dict[str, float]:
         if (errors := arrays.get("structure_factor/values_error")) is not None:
             # The components share their samples, and the sum of their errors holds even so.
             numbers["structure_peak_error"] = errors[totals.argmax()].sum() / n_sites
+    for suffix in "", "_error":
+        if (peak := result.row.get(f"structure_factor_peak{suffix}")) is not None:
+            numbers[f"structure_peak{suffix}"] = peak / result.row["n_sites"]
     return numbers
 
 
@@ -58,12 +63,17 @@ def sweeps(points: Sequence[Point]) -> list[dict[str, Any]]:
     described = []
     for (name, names), ensembles in grouped.items():
         members = [point for ensemble in ensembles.values() for point in ensemble]
-        present = [key for key in QUANTITIES if _is_worth_drawing(members, key)]
+        keys = (key for one in QUANTITIES for key in (one, *(f"{one}_{name}" for name in names)))
+        present = [
+            key
+            for key in keys
+            if without_coupling(key) in QUANTITIES and _is_worth_drawing(members, key)
+        ]
         described.append(
             {
                 "name": name,
                 "parameters": names,
-                "quantities": present,
+                "quantities": [(key, without_coupling(key)) for key in present],
                 "points": [_averaged(one, key[-1], present) for key, one in ensembles.items()],
             }
         )
@@ -80,9 +90,18 @@ def _is_worth_drawing(points: Sequence[Point], key: str) -> bool:
 
 def _withheld(point: Point, key: str) -> str | None:
     """The warning that says why the value is missing."""
-    names = (f"`{key}`", "The fidelity between") if "fidelity" in key else (f"`{key}`",)
+    names = (
+        (f"`{key}`", "The fidelity between") if key == "fidelity_susceptibility" else (f"`{key}`",)
+    )
     warnings = (text for text in point.values.get("warnings") or () if "withheld" in text)
     return next((text for text in warnings if any(name in text for name in names)), None)
+
+
+def _why_missing(point: Point, key: str) -> str | None:
+    """Observables may be withheld all together, by a warning that names none of them."""
+    warnings = point.values.get("warnings") or () if key in _OBSERVABLES else ()
+    general = (text for text in warnings if "are withheld" in text)
+    return point.values.get("error") or _withheld(point, key) or next(general, None)
 
 
 def _averaged(ensemble: Sequence[Point], at: Sequence[Any], keys: Sequence[str]) -> dict[str, Any]:
@@ -92,10 +111,11 @@ def _averaged(ensemble: Sequence[Point], at: Sequence[Any], keys: Sequence[str])
         "at": at,
         "midpoint": midpoints[0] if midpoints else None,
         "rows": [point.row for point in ensemble],
+        "branch": first.values.get("branch") if len(ensemble) == 1 else None,
         "unconverged": sum(not point.values.get("converged") for point in ensemble),
         "values": means,
         "withheld": [
-            None if mean else first.values.get("error") or _withheld(first, key)
+            None if mean else _why_missing(first, key)
             for key, mean in zip(keys, means, strict=True)
         ],
     }

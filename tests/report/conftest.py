@@ -8,7 +8,12 @@ import pytest
 
 import hzlib
 from hzlib.config.evaluation import EvaluateSettings
+from hzlib.config.experiments import DynamicsSettings, MagnetisationSettings, ThermalSettings
 from hzlib.config.refinement import FinetuneSettings
+from hzlib.experiments.data import Data
+from hzlib.experiments.dynamics import dynamics
+from hzlib.experiments.magnetisation import magnetisation
+from hzlib.experiments.thermal import thermal
 from hzlib.report.write import write_report
 from hzlib.solver.solve import Request
 from hzlib.store.metrics import write_metrics, write_outcome
@@ -56,6 +61,7 @@ def shared(context, tmp_path_factory):
         systems=systems,
         settings={"finetune": {"along": "h", "seconds": 7.5}, "odd": HOSTILE},
         seed=0,
+        experiments=experiments(),
         metrics=training(folder / "train"),
     )
     report = Report(context).open(shutil.copy(folder / "report" / "index.html", inbox))
@@ -68,6 +74,21 @@ def report(shared):
     yield shared
     shared.check()
     shared.tab.set_viewport_size(DESKTOP)
+
+
+def experiments():
+    """A dimer fitted to the curve of Bleaney and Bowers, and two rings."""
+    temperatures = np.geomspace(5, 300, 12)
+    chi_t = 3.0012 / (3 + np.exp(50 / temperatures))
+    data = Data(temperatures, {"chi_t": chi_t}, {"chi_t": np.full(12, 0.01)})
+    dimer = hzlib.hamiltonian("chain:2,J=40,g=2,units=K")
+    rings = hzlib.hamiltonians("chain:4,8,periodic")
+    spectrum = DynamicsSettings(q=[0, 0.25, 0.5, 0.75, 1], omega="0..4..0.05", broadening=0.1)
+    return [
+        *(magnetisation(ring, MagnetisationSettings()) for ring in rings),
+        thermal(dimer, ThermalSettings(data="measured.csv", fit=["J"]), data=data),
+        dynamics(rings[1], spectrum),
+    ]
 
 
 def solved(systems, **settings):
@@ -97,11 +118,13 @@ def many_kinds():
         *solved([named("cubic:2x2x2", "cube"), named("chain:1,h=1", "lone")]),
         *solved([hzlib.hamiltonian(maxcut), hzlib.hamiltonian({"n_sites": 3, "field": 0})]),
         projected(*solved([named("chain:6,periodic", "projected")])[0]),
+        extrapolated(named("chain:3", "extrapolated")),
         (broken, failure(broken, "It broke.")),
         (stuck, Result(describe(stuck) | {"converged": False, "warnings": [unconfirmed]})),
         *solved(hzlib.hamiltonians("chain:4,6,periodic,h=0.1,0.2,3,4"), along="h"),
         *solved(hzlib.hamiltonians("chain:4,tfi,h=0.4,0.6,J_disorder=0.2,seed=1,2"), along="h"),
         *solved([dataclasses.replace(system, **labels) for system in hostile]),
+        *map(family_point, hzlib.hamiltonians("square:4x4,periodic,J2=0.4..0.7..0.1")),
     ]
 
 
@@ -114,6 +137,21 @@ def projected(system, plain):
     history = np.column_stack([np.arange(40.0), -2.7 - 0.002 * np.arange(40)])
     arrays = kept | errors | {"symmetry/history": history}
     return system, Result(plain.row | row | {"tree_energy": -2.7}, arrays)
+
+
+def extrapolated(system):
+    row = {"energy": -9.9, "energy_extrapolated": -10.0, "energy_extrapolated_error": 0.03}
+    arrays = {"x": [0.4, 0.2, 0.1], "energy": [-9.6, -9.8, -9.9], "slope": 1.0}
+    arrays = {f"extrapolation/{name}": np.array(values) for name, values in arrays.items()}
+    return system, Result(describe(system) | row | {"extrapolated_in": "variance"}, arrays)
+
+
+def family_point(system):
+    coupling = system.parameters["J2"]
+    row = {"method": "family", "branch": int(coupling > 0.55), "converged": True}
+    for name in "energy_derivative", "fidelity_susceptibility", "structure_factor_peak":
+        row |= {name: 16 * coupling, f"{name}_error": 0.16}
+    return system, Result(describe(system) | row)
 
 
 def training(folder):

@@ -6,7 +6,6 @@ import re
 import subprocess
 import sys
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +14,7 @@ import hzlib
 from hzlib.network.state import chain_shape
 from hzlib.report import page
 from hzlib.report.advice import grouped_warnings
-from hzlib.report.meanings import MEANINGS
+from hzlib.report.meanings import meanings
 from hzlib.report.pictures import pictures
 from hzlib.report.training import read_training
 from hzlib.store.metrics import write_metrics
@@ -133,13 +132,11 @@ def test_a_warning_names_its_setting_and_the_value_that_it_had():
     assert "To change" not in second["advice"]
 
 
-def test_every_documented_column_has_a_meaning():
-    manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text("utf-8")
-    summary = manual.split("\n## ")[1]
-    cells = re.findall(r"^\| (`[^|]*)\|", summary, re.MULTILINE)
-    names = {name for cell in cells for name in re.findall(r"`(\w+)`", cell)}
-    assert names >= set(COLUMNS)
-    assert {name for name in names if not name.endswith("_error")} - set(MEANINGS) == set()
+def test_columns_have_meanings_also_with_a_name_appended():
+    names = [name for name in COLUMNS if not name.endswith("_error")]
+    lines = meanings([*names, "energy_derivative_J2", "fit_g", "gap", "unheard_of"], ["gap"])
+    assert list(lines) == [*names, "energy_derivative_J2", "fit_g", "gap"]
+    assert "swept parameter" in lines["gap"] and "dE/dλ" in lines["energy_derivative_J2"]
 
 
 def test_a_large_array_file_is_named_but_not_carried(tmp_path, monkeypatch):

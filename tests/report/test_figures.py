@@ -126,6 +126,52 @@ def test_levels_stand_at_their_distance_from_the_ground_state(report):
     assert sorted(numbers(rows, "excitation")) == pytest.approx([0, 0.522674, 0.951465], abs=1e-5)
 
 
+def test_the_extrapolation_runs_through_its_points_to_zero(report):
+    report.system("extrapolated")
+    figure = report.figure("system", "Extrapolation")
+    fit = [row for row in report.table(figure) if row["curve"] == "fit"]
+    assert (numbers(fit, "variance"), numbers(fit, "energy")) == ([0, 0.4], [-10, -9.6])
+    expect(figure).to_contain_text("E → -10 ± 0.03")
+
+
+def test_a_familys_curves_are_broken_where_its_branch_changes(report):
+    report.tab.get_by_label("Sweep").select_option(index=3)
+    figure = report.figure("sweeps", "Fidelity susceptibility")
+    assert numbers(report.table(figure), "J2") == [0.4, 0.5, 0.6, 0.7]
+    assert figure.locator(".scatterlayer .js-line").count() == 2
+    assert figure.locator(".legendtext").all_text_contents() == ["branch changes"]
+    rows = report.table(report.figure("sweeps", "Peak of the structure factor"))
+    assert numbers(rows, "structure_peak") == [0.4, 0.5, 0.6, 0.7]
+    assert report.figure("sweeps", "Derivative of the energy").locator(".yerror").count() >= 4
+
+
+def test_magnetisation_is_a_staircase_for_each_system(report):
+    rows = report.table(report.figure("magnetisation", "Magnetisation curve"))
+    square = [row for row in rows if row["curve"].endswith("4")]
+    assert numbers(square, "fields") == pytest.approx([0, 1, 2, 2.2])
+    assert numbers(square, "magnetisation") == [0, 0.25, 0.5, 0.5] and len(rows) == 4 + 6
+
+
+def test_measured_points_are_drawn_over_the_fitted_curve(report):
+    figure = report.figure("thermal", "χT")
+    rows = report.table(figure)
+    measured, fitted = (
+        numbers([row for row in rows if row["curve"] == name], "chi_t")
+        for name in ("measured", "calculated")
+    )
+    assert len(measured) == 12 and fitted == pytest.approx(measured, abs=1e-3)
+    assert figure.locator(".xtitle").text_content() == "temperature T (K)"
+    assert float(report.column("fit_J", "thermal")[0].split(" ± ")[0]) == pytest.approx(50, 0.01)
+
+
+def test_the_spectrum_at_pi_peaks_at_the_triplet(report):
+    rows = report.table(report.figure("dynamics", "Dynamical structure factor"))
+    peak = max(rows, key=lambda row: float(row["structure_factor"]))
+    assert len(rows) == 5 * 81 and float(peak["q/pi"]) == 1
+    assert float(peak["omega"]) == pytest.approx(0.522674, abs=0.026)
+    assert report.figure("dynamics", "Spectra").locator(".legendtext").count() == 5
+
+
 def test_a_projected_state_has_errors_and_its_optimisation(report):
     system = report.system("projected")
     expect(system.locator(".answer")).to_contain_text("E = -2.795 ± 0.012")

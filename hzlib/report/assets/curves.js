@@ -31,8 +31,14 @@ function axisLayout(axis, values, theme) {
   return layout;
 }
 
+// No line joins two branches of a family: a point with no y stands between them.
+const withBreaks = (points) => points.flatMap((point, k) => {
+  const before = points[k - 1], differ = [point.branch, before?.branch].every(Number.isFinite) && point.branch !== before.branch;
+  return differ ? [{ x: (before.x + point.x) / 2, isBreak: true }, point] : [point];
+});
+
 // A series is {name, points, style, colour}. Its style is "dots", "line", "steps" or "bars", or else dots on a line.
-// A point is {x, y, xError, error, hint, rows, hollow, symbol, text}. It is drawn at `drawnAt` if that is given, and
+// A point is {x, y, xError, error, hint, rows, hollow, symbol, text, branch}. It is drawn at `drawnAt` if that is given, and
 // as a cross at the top if it has no y but a reason `withheld`. `levels` are [name, y], drawn as dashed lines.
 function curves({ x, y, series, levels = [], together = false }) {
   const placed = (point) => Number.isFinite(point.x) && (!x.log || point.x > 0);
@@ -41,10 +47,11 @@ function curves({ x, y, series, levels = [], together = false }) {
     return Number.isFinite(value) && (!y.log || value > 0) ? value : null;
   };
   const known = (point) => height(point) !== null;
-  series = series.map((one, k) => ({ colour: k, ...one, points: one.points.filter(placed) }))
+  series = series.map((one, k) => ({ colour: k, ...one, points: withBreaks(one.points.filter(placed)) }))
     .filter(({ points }) => points.some((point) => known(point) || point.withheld));
   levels = levels.filter(([, level]) => Number.isFinite(level));
   const every = series.flatMap(({ points }) => points), anyWithheld = every.some((point) => point.withheld);
+  const breaks = distinct(every.filter(({ isBreak }) => isBreak).map((point) => point.x));
   const across = (point) => (x.names ? x.names[point.x] : point.x);
 
   function hover({ name }, point) {
@@ -101,6 +108,7 @@ function curves({ x, y, series, levels = [], together = false }) {
         anyWithheld && key("withheld", { mode: "markers", marker: { symbol: "x-thin", size: 8, line: { color: theme.ink, width: 2 } } }),
         every.some((point) => point.hollow && known(point))
           && key("not converged", { mode: "markers", marker: { symbol: "circle-open", color: theme.ink } }),
+        breaks.length > 0 && key("branch changes", { mode: "lines", line: dashed(1) }),
         ...levels.map(([name], k) => key(name, { mode: "lines", line: dashed(k) })),
       ].filter(Boolean),
       layout: {
@@ -108,18 +116,19 @@ function curves({ x, y, series, levels = [], together = false }) {
         xaxis: { ...axisLayout(x, every.map((point) => point.x), theme), showspikes: false },
         yaxis: axisLayout(y, [...heights, ...levels.map(([, level]) => level)], theme),
         yaxis2: { overlaying: "y", range: [0, 1], fixedrange: true, visible: false },
-        shapes: levels.map(([, level], k) => ({
-          type: "line", xref: "paper", x0: 0, x1: 1, y0: level, y1: level, layer: "below", line: dashed(k),
-        })),
+        shapes: [
+          ...levels.map(([, level], k) => ({ xref: "paper", x0: 0, x1: 1, y0: level, y1: level, line: dashed(k) })),
+          ...breaks.map((place) => ({ yref: "paper", y0: 0, y1: 1, x0: place, x1: place, line: dashed(1) })),
+        ].map((shape) => ({ type: "line", layer: "below", ...shape })),
       },
     };
   }
 
   const table = () => [
-    ["curve", x.name, `${x.name}_error`, y.name, `${y.name}_error`, "note"],
+    ["curve", x.name, `${x.name}_error`, y.name, `${y.name}_error`, "branch", "note"],
     ...series.flatMap(({ name, points }) => points.filter((point) => known(point) || point.withheld).map((point) => {
       const remarks = [point.withheld, point.hollow && "not converged", point.hint];
-      return [name, across(point), point.xError, point.y, point.error, remarks.filter(Boolean).join("; ")];
+      return [name, across(point), point.xError, point.y, point.error, point.branch, remarks.filter(Boolean).join("; ")];
     })),
     ...levels.map(([name, level]) => [name, null, null, level]),
   ];

@@ -42,6 +42,18 @@ function stageFigures(row, stages) {
   ];
 }
 
+function extrapolationFigure(row, { x: abscissas, energy, slope }) {
+  const name = cell(row, "extrapolated_in"), limit = cell(row, "energy_extrapolated");
+  const x = { name, label: name === "variance" ? markup`variance ⟨<i>H</i><sup>2</sup>⟩ − ⟨<i>H</i>⟩<sup>2</sup>` : "discarded weight" };
+  const series = [
+    { name: "at each χ", style: "dots", points: energy.map((y, k) => ({ x: abscissas[k], y })) },
+    { name: "fit", style: "line", colour: 0, points: [0, largest(abscissas)].map((at) => ({ x: at, y: limit + slope * at })) },
+    { name: "extrapolated", style: "dots", colour: 1, points: [{ x: 0, y: limit, error: cell(row, "energy_extrapolated_error") }] },
+  ];
+  return figure("Extrapolation", `E → ${results.text(row, "energy_extrapolated")}: an estimate, and not a bound.`,
+    curves({ x, y: energyAxis(row), series, levels: levelsOf(row, [["reference", "reference_energy"]]) }));
+}
+
 function trainingFigure(row, curve) {
   const x = { name: "step", label: "step", whole: true }, levels = levelsOf(row, [["refined", "energy"]]);
   return figure("Energy in training", "The model was trained on this system, so model_energy is in-sample.",

@@ -3,10 +3,8 @@
 const along = data.provenance.settings.finetune?.along;
 const SWEPT = {
   energy_per_site: { title: "Energy per site", label: markup`<i>E</i> / <i>N</i>`, energy: true },
-  fidelity_susceptibility: {
-    title: "Fidelity susceptibility", label: markup`<i>χ</i><sub>F</sub>`, zero: true,
-    caption: `−2 ln F / δ², at the middle of each step in ${along}.`,
-  },
+  energy_derivative: { title: "Derivative of the energy", label: markup`∂<i>E</i> / ∂<i>λ</i>` },
+  fidelity_susceptibility: { title: "Fidelity susceptibility", label: markup`<i>χ</i><sub>F</sub>`, zero: true },
   gap: { title: "Gap", label: markup`<i>E</i><sub>1</sub> − <i>E</i><sub>0</sub>`, energy: true, zero: true },
   cut: { title: "Cut", label: "mean cut" },
   renyi2: { title: "Rényi-2 entropy", label: markup`<i>S</i><sub>2</sub> (nats)` },
@@ -33,8 +31,11 @@ function sweepFigures(sweep, chosen, group) {
     ? { name, label: name, whole: values.every(Number.isInteger) && name !== along }
     : { name, label: name, names: values.map((value) => written(value)) };
   const across = (at) => (numeric ? at[chosen] : values.indexOf(at[chosen]));
-  const quantities = sweep.quantities.map((key, k) => {
-    const { title, caption, label: symbol, energy, zero } = SWEPT[key];
+  const quantities = sweep.quantities.map(([key, kind], k) => {
+    const { title, label: symbol, energy, zero } = SWEPT[kind], coupling = key.slice(kind.length + 1);
+    const stepwise = key === "fidelity_susceptibility" && sweep.points.some(({ midpoint }) => midpoint !== null);
+    const caption = stepwise ? `−2 ln F / δ², at the middle of each step in ${along}.`
+      : kind === "energy_derivative" && `λ is ${coupling || "the swept coupling"}.`;
     const series = group.flatMap(([, members], colour) => {
       const drawn = members.filter((point) => point.values[k] || point.withheld[k]);
       return grouped(drawn, (point) => curveName(sweep, placeFor(sweep, key, point), chosen)).map(([curve, own]) => ({
@@ -42,12 +43,15 @@ function sweepFigures(sweep, chosen, group) {
         points: own.map((point) => {
           const [y, error, count] = point.values[k] ?? [], { rows } = point;
           const hint = rows.length > 1 && count && `mean of ${plural(count, "system")}`;
-          return { x: across(placeFor(sweep, key, point)), y, error, rows, hint, withheld: point.withheld[k], hollow: point.unconverged > 0 };
+          return {
+            x: across(placeFor(sweep, key, point)), y, error, rows, hint,
+            withheld: point.withheld[k], hollow: point.unconverged > 0, branch: point.branch,
+          };
         }).sort((a, b) => a.x - b.x),
       }));
     });
     const y = { name: key, zero, label: inUnits(symbol, energy && cell(sweep.points[0].rows[0], "units")) };
-    return figure(title, caption, curves({ x, y, series, together: true }));
+    return figure(coupling ? `${title} along ${coupling}` : title, caption, curves({ x, y, series, together: true }));
   });
   return figures(sweep.name, quantities, levelCurves(group, x, (point) => across(point.at)));
 }
@@ -61,8 +65,8 @@ function pointsTable(sweep) {
     ...sweep.parameters.map((name, k) => plain(name, (point) => point.at[k], results.meaning(name))),
     averaged && plain("systems", ({ rows }) => rows.length, "How many seeds there are. The link opens the first."),
     averaged && plain("not_converged", (point) => point.unconverged, "How many of them did not converge, or failed."),
-    ...sweep.quantities.map((name, k) => ({
-      name, meaning: results.meaning(name) ?? `${SWEPT[name].title}.`,
+    ...sweep.quantities.map(([name, kind], k) => ({
+      name, meaning: results.meaning(name) ?? `${SWEPT[kind].title}.`,
       value: (point) => point.values[k]?.[0],
       content: (point) => {
         const [mean, error, count] = point.values[k] ?? [];

@@ -35,6 +35,7 @@ function systemFigures(row, drawn) {
   return [
     levelFigure(row),
     drawn.stages && stageFigures(row, drawn.stages),
+    drawn.extrapolation && extrapolationFigure(row, drawn.extrapolation),
     drawn.projection?.curve.length > 0 && projectionFigure(row, drawn.projection.curve),
     drawn.correlations?.side > 1 && correlationFigure(drawn.correlations, cell(row, "n_sites")),
     drawn["structure factor"] && structureFigure(drawn["structure factor"]),
