@@ -57,7 +57,7 @@ MEANINGS = {
     "renyi2": "−ln Tr ρ² of the chosen sites, in nats.",
     "fidelity": "F = |⟨Ψ(λ − δ)|Ψ(λ)⟩|, the overlap with the next lower point of the sweep.",
     "fidelity_susceptibility": "−2 ln F / δ² for the step from the next lower point. It belongs at "
-    "fidelity_midpoint, and peaks at a transition. A family's is a derivative, at the point itself.",
+    "fidelity_midpoint, and peaks at a transition. A family has it at the point itself.",
     "fidelity_midpoint": "λ − δ/2, the middle of that step.",
     "family": "The sweep whose one trained model gave this row.",
     "branch": "Which of the family's states is lowest here. A change is a change of its nature.",

@@ -55,7 +55,7 @@ def test_the_pointer_and_the_table_give_each_correlation(report):
     (frame := figure.locator(".nsewdrag")).scroll_into_view_if_needed()
     box = frame.bounding_box()
     report.tab.mouse.move(box["x"] + box["width"] * 5.5 / 8, box["y"] + 9, steps=2)
-    shown = f"i = 5j = 0{np.trace(exact[5, 0]):.4f}"[:-1].replace("-", "−")
+    shown = f"i = 5j = 0{np.trace(exact[5, 0]):.6g}"
     expect(figure.locator(".hovertext")).to_contain_text(shown)
     figure.get_by_label("Show").select_option("zz")
     for row in (rows := report.table(figure)):

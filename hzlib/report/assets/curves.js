@@ -154,9 +154,9 @@ function heatMap({ x, y, z, extra = [], square = false }) {
   function draw(theme) {
     const top = largest(z.values.flat()), peaks = extra.filter(([, , value]) => value > top);
     const { low, high, colorscale } = colourScale([...z.values.flat(), ...peaks.map(([, , value]) => value)], theme);
-    const value = z.errors ? "%{z:.4g} ± %{customdata:.2g}" : "%{z:.6g}";
+    const value = z.errors ? "%{z:.4g} ± %{customdata:.2g}" : "%{z:.6~g}";
     // A template, since a text for each cell would be slow. No user's text enters it.
-    const hovertemplate = `${x.name} = ${x.names ? "%{text}" : "%{x:.4g}"}<br>${y.name} = %{y:.4g}<br>${value}<extra></extra>`;
+    const hovertemplate = `${x.name} = ${x.names ? "%{text}" : "%{x:.4~g}"}<br>${y.name} = %{y:.4~g}<br>${value}<extra></extra>`;
     const colours = z.signed ? { zmin: low, zmax: high, colorscale } : { zmin: 0, zmax: high, colorscale: "Viridis" };
     const frame = (axis) => ({ ...axisLayout(axis, axis.values, theme), ticks: "outside", mirror: true, constrain: "domain" });
     return {
