@@ -78,7 +78,10 @@ def test_bad_input_exits_with_two_and_its_remedy_works(run, tmp_path):
 
 
 def test_each_example_in_the_manual_is_read(run, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text(encoding="utf-8")
+    pages = (
+        Path(__file__).parents[2] / f"docs/{n}.md" for n in ("inputs", "lattices", "materials")
+    )
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
     config, *examples = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "instances").mkdir()
     (tmp_path / "instances" / "g.txt").write_text(FILES["gset.txt"])
@@ -87,7 +90,7 @@ def test_each_example_in_the_manual_is_read(run, tmp_path):
         (tmp_path / f"example{index}").write_text(example)
     status, output, errors = run("inspect", "example?", "--json")
     assert (status, errors) == (0, "")
-    assert [row["n_sites"] for row in rows(output)] == [3, 24, 24, 24, 3]
+    assert [row["n_sites"] for row in rows(output)] == [3, 3, 24, 24, 24, 12, 16]
 
 
 def test_control_characters_in_a_tag_do_not_reach_the_terminal(run):
