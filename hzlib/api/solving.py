@@ -41,6 +41,8 @@ def solve(
     sector: int | None = None,
     observables: bool = False,
     measure: Mapping[str, Any] | PathLike | None = None,
+    snapshots: int = 0,
+    basis: str | Sequence[float] = "z",
     model: PathLike | None = None,
     start: State | None = None,
     seed: int = 0,
@@ -59,7 +61,8 @@ def solve(
 
     `symmetry` sums the tree over the Hamiltonian's symmetries, in the sector that gets lowest, or
     in the one with this `momentum` (in units of π) or this number `sector`. `observables` and
-    `measure` add their columns to the state's `summary()`.
+    `measure` add their columns to the state's `summary()`; `snapshots` and `basis` are what its
+    `snapshots()` takes by default.
     """
     budgets = {"seconds": seconds, "max_bond": max_bond, "max_sweeps": max_sweeps}
     projection = {"symmetry": symmetry, "momentum": momentum, "sector": sector}
@@ -68,7 +71,8 @@ def solve(
     settings = settings_of(
         FinetuneSettings, **budgets, **projection, **levels, **how, method=method
     )
-    evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
+    asked = {"observables": observables, "measure": measure, "snapshots": snapshots, "basis": basis}
+    evaluation = settings_of(EvaluateSettings, samples=0, **asked)
     if start is not None:
         expect("start", start, State, "solve")
     system = hamiltonian(system).in_sector(settings.sz)
@@ -92,11 +96,14 @@ def exact(
     momentum: Sequence[float] | None = None,
     observables: bool = False,
     measure: Mapping[str, Any] | PathLike | None = None,
+    snapshots: int = 0,
+    basis: str | Sequence[float] = "z",
 ) -> State:
     """Like `solve`, by exact diagonalisation in every sector that the quantum numbers allow."""
     sector = {"sz": sz, "total_spin": total_spin, "momentum": momentum}
     settings = settings_of(ExactSettings, states=states, **sector)
-    evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
+    asked = {"observables": observables, "measure": measure, "snapshots": snapshots, "basis": basis}
+    evaluation = settings_of(EvaluateSettings, samples=0, **asked)
     system = hamiltonian(system).in_sector(settings.sz)
     check_sites(system, evaluation)
     return State(system, diagonalisation(system, settings)(), _evaluation=evaluation)

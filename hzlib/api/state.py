@@ -23,7 +23,7 @@ from hzlib.network.conversion import to_mps
 from hzlib.network.overlap import state_overlap
 from hzlib.network.reduced import schmidt_values
 from hzlib.network.state import Tree
-from hzlib.solver.evaluate import check_sites, evaluate
+from hzlib.solver.evaluate import check_sites, evaluate, take_snapshots
 from hzlib.solver.following import with_columns
 from hzlib.store.states import AnyState, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -176,6 +176,23 @@ class State:
         )
         matrix = (matrix + matrix.conj().T) / 2
         return (matrix, spread) if error else matrix
+
+    def snapshots(
+        self, count: int | None = None, basis: str | ArrayLike | None = None, seed: int = 0
+    ) -> Float[np.ndarray, "count sites"]:
+        """Independent measurements of all sites at once: the m that each shows along its axis.
+
+        `basis` is x, y or z, one of those for each site, or a vector.
+        """
+        count = whole("count", self._evaluation.snapshots if count is None else count, 1)
+        basis = self._evaluation.basis if basis is None else basis
+        settings = settings_of(EvaluateSettings, snapshots=count, basis=basis)
+        check_sites(self.system, settings)
+        seed = whole("seed", seed)
+        taken = take_snapshots(self.system, self._refined, settings, seed, lambda: self._space)
+        if not taken.arrays:
+            raise HzlibError(taken.row["warnings"][0])
+        return taken.arrays["snapshots"]
 
     def schmidt_values(self, sites: Iterable[int]) -> Float[np.ndarray, " values"]:
         """Between these sites and the others, descending. Their squares add up to 1."""

@@ -44,6 +44,12 @@ Observables = Annotated[
 Measure = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Add the means of this file's named operators.")
 ]
+Snapshots = Annotated[
+    int, typer.Option(metavar="N", min=0, help="Add N measurements of every site at once.")
+]
+Basis = Annotated[
+    str, typer.Option(metavar="z", help="Their axis: x, y or z, one for each site, or 1,1,1.")
+]
 Settings = TypeVar("Settings", bound=Section)
 
 # Left out of the table: on standard error already, or of interest to scripts only.
@@ -128,6 +134,8 @@ def shown_row(
             name: array[..., None].view(float) if array.dtype.kind == "c" else array
             for name, array in arrays.items()
         }
+    for shot in result.arrays.get("snapshots", ()):
+        print(f"{printable(system.tag)}:", *(f"{m:+g}" for m in shot))
     row |= dict.fromkeys(_NOT_IN_TABLE) | {"energy_error": row.get("energy_error") or None}
     row["levels"] = [*filter(None, map(_labels, row.get("levels") or ()))]
     for end in "", "_error":

@@ -8,9 +8,11 @@ import typer
 
 from hzlib.cli.common import (
     AsJson,
+    Basis,
     Inputs,
     Measure,
     Observables,
+    Snapshots,
     States,
     Sz,
     TotalSpin,
@@ -42,6 +44,8 @@ def exact(
     ] = None,
     observables: Observables = False,
     measure: Measure = None,
+    snapshots: Snapshots = 0,
+    basis: Basis = "z",
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Add the rows to a report; keep the states.")
     ] = None,
@@ -49,7 +53,14 @@ def exact(
     """Diagonalise exactly: 24 spins 1/2, 26 if S_z is conserved, about 32 with translations."""
     sector = {"sz": sz, "total_spin": total_spin, "momentum": momentum}
     settings = settings_of(ExactSettings, states=states or 1, **sector)
-    evaluation = settings_of(EvaluateSettings, samples=0, observables=observables, measure=measure)
+    evaluation = settings_of(
+        EvaluateSettings,
+        samples=0,
+        observables=observables,
+        measure=measure,
+        snapshots=snapshots,
+        basis=basis,
+    )
     systems = read_inputs(inputs, options, sz)
 
     from hzlib import devices
@@ -71,7 +82,9 @@ def exact(
     def rows() -> Iterator[dict[str, Any]]:
         for system in systems:
             with heartbeat(system.tag):
-                state = waiting.pop()(counted=bool(states or out or evaluation.measures))
+                state = waiting.pop()(
+                    counted=bool(states or out or evaluation.measures or snapshots)
+                )
                 result = evaluate(system, state, evaluation, seed=0)
             if system.reference is None:
                 result.row.update(reference_energy=None, relative_gap=None)

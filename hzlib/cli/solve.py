@@ -9,9 +9,11 @@ import typer
 
 from hzlib.cli.common import (
     AsJson,
+    Basis,
     Inputs,
     Measure,
     Observables,
+    Snapshots,
     States,
     Sz,
     TotalSpin,
@@ -78,6 +80,8 @@ def solve(
     samples: Annotated[int, _option("N", "Add the sampled columns, from N samples.")] = 0,
     observables: Observables = False,
     measure: Measure = None,
+    snapshots: Snapshots = 0,
+    basis: Basis = "z",
     renyi2: Annotated[
         str | None, _option("0,1,2", "Add the Rényi-2 entropy of these sites.")
     ] = None,
@@ -109,7 +113,13 @@ def solve(
     )
     sites = () if renyi2 is None else _sites(renyi2)
     evaluation = settings_of(
-        EvaluateSettings, samples=samples, observables=observables, renyi2=sites, measure=measure
+        EvaluateSettings,
+        samples=samples,
+        observables=observables,
+        renyi2=sites,
+        measure=measure,
+        snapshots=snapshots,
+        basis=basis,
     )
     systems = read_inputs(inputs, options, sz)
 

@@ -25,6 +25,10 @@ class EvaluateSettings(Section):
     measure: dict[str, Any] = Field(
         {}, description="operators to measure: lists of `terms` rows by name, or a file of that"
     )
+    snapshots: int = Field(0, ge=0, description="measurements of all sites, each taken at once")
+    basis: str | tuple[float, float, float] = Field(
+        "z", description="the snapshots' axis: x, y or z, for all sites or for each; or a vector"
+    )
 
     @property
     def measures(self) -> bool:
@@ -37,6 +41,19 @@ class EvaluateSettings(Section):
         from hzlib.systems.formats.operators import named_operators
 
         return named_operators(Path(measure) if isinstance(measure, str | os.PathLike) else measure)
+
+    @field_validator("basis", mode="before")
+    @classmethod
+    def _is_an_axis(cls, basis: Any) -> Any:
+        if isinstance(basis, str) and basis and set(basis.lower()) <= set("xyz"):
+            return basis.lower()
+        vector = basis.split(",") if isinstance(basis, str) else basis
+        try:
+            if len(vector) == 3 and any(map(float, vector)):
+                return tuple(map(float, vector))
+        except (TypeError, ValueError):
+            pass
+        raise ValueError("give x, y or z, one of those for each site, or a vector such as 1,1,1")
 
     @field_validator("renyi2", mode="before")
     @classmethod

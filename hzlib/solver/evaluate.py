@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hzlib.dmrg.extrapolation import accuracy_columns
 from hzlib.dmrg.result import RefinedState
 from hzlib.ed.exact import exact_reference
 from hzlib.errors import HzlibError
+from hzlib.levels import snapshots
 from hzlib.levels.ground import GroundSpace, ground_space
 from hzlib.levels.observables import expectations, observed, operators_of
 from hzlib.levels.state import Levels, as_levels
@@ -60,9 +62,11 @@ def evaluate(
             parts.append(_sampled_tree(system, levels, settings.samples, chains))
         if system.cut_offset is not None:
             parts.append(_cuts(system, levels, max(settings.samples, _LEAST_BIT_STRINGS), bits))
+        space = cache(space or partial(ground_space, system, state, seed))
         if settings.measures:
-            ground = space() if space else ground_space(system, state, seed)
-            parts.append(Result(*observed(ground, settings, swaps)))
+            parts.append(Result(*observed(space(), settings, swaps)))
+    if settings.snapshots:
+        parts.append(take_snapshots(system, state, settings, seed, space))
 
     row: dict[str, Any] = dict.fromkeys(COLUMNS) | describe(system)
     arrays: dict[str, np.ndarray] = {}
@@ -74,6 +78,26 @@ def evaluate(
     return Result(row | {"warnings": list(dict.fromkeys(warnings))}, arrays)
 
 
+def take_snapshots(
+    system: Hamiltonian,
+    state: AnyState,
+    settings: EvaluateSettings,
+    seed: int,
+    space: Callable[[], GroundSpace] | None,
+) -> Result:
+    """The array `snapshots`, or a warning that says why there is none."""
+    asked = settings.snapshots, settings.basis, np.random.default_rng([seed, 1])
+    try:
+        if isinstance(state, ProjectedState):
+            vector = projected.to_vector(system, state.projection)
+            return Result({}, {"snapshots": snapshots.of_vector(system, vector, *asked)})
+        assert space is not None
+        shots, warnings = snapshots.of_space(space(), *asked)
+    except HzlibError as error:
+        return Result({"warnings": [f"`snapshots` are withheld. {error}"]})
+    return Result({"warnings": warnings}, {"snapshots": shots})
+
+
 def check_sites(system: Hamiltonian, settings: EvaluateSettings) -> None:
     """Refuse settings that name a site which the system lacks."""
     for problem in _problems(system, settings).values():
@@ -83,7 +107,8 @@ def check_sites(system: Hamiltonian, settings: EvaluateSettings) -> None:
 def _problems(system: Hamiltonian, settings: EvaluateSettings) -> dict[str, str]:
     measured = [site for rows in settings.measure.values() for *_, sites in rows for site in sites]
     named = {"renyi2": settings.renyi2, "pairs": settings.pairs, "measure": measured}
-    return {
+    shots = snapshots.problem_with(system, settings.snapshots, settings.basis)
+    return ({"snapshots": shots} if shots else {}) | {
         name: f"`{name}` names site {largest}, which this system lacks. "
         f"Count sites from 0 to {system.n_sites - 1}, in the input's order."
         for name, sites in named.items()

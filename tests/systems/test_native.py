@@ -157,3 +157,9 @@ def test_writing_then_reading_is_the_identity(tmp_path, read, suffix):
         assert again.fingerprint == system.fingerprint
         assert again.nodes == system.nodes
         assert to_native(again) == to_native(system)
+
+
+def test_the_second_version_of_the_format_opens():
+    (system,) = load_systems([Path(__file__).parents[1] / "samples" / "native-2.json"])
+    assert (system.g[0, 0, 0], system.units) == (2.1, "meV")
+    assert lowest_energies(system)[0] == pytest.approx(system.reference.energy)
