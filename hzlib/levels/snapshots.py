@@ -5,8 +5,9 @@ from jaxtyping import Float
 
 from hzlib.ed.eigenvectors import Eigenvector
 from hzlib.levels.ground import GroundSpace
-from hzlib.levels.pure import Measured, measured
-from hzlib.network.snapshots import Bases, Outcomes, tree_outcomes, vector_outcomes
+from hzlib.levels.pure import measured
+from hzlib.network.sampled import tree_to_sample
+from hzlib.network.snapshots import Bases, tree_outcomes, vector_outcomes
 from hzlib.systems.hamiltonian import Hamiltonian
 
 Basis = str | tuple[float, float, float]
@@ -15,6 +16,7 @@ Snapshots = Float[np.ndarray, "count sites"]
 """The m that each site showed along its axis."""
 
 _MOST_NUMBERS = 10**8
+_NEGLIGIBLE = 1e-3  # of one snapshot
 
 
 def problem_with(system: Hamiltonian, count: int, basis: Basis) -> str:
@@ -33,28 +35,33 @@ def of_space(
 ) -> tuple[Snapshots, list[str]]:
     """Each is of one of the ground states, drawn with equal weights; and warnings."""
     system, bases = space.system, _bases(space.system, basis)
-    if space.withheld or len(space.levels) < 2:
-        note = "`snapshots` are of one of the degenerate ground states."
-        outcomes = _outcomes(space.first, bases, count, rng)
-        return system.spins - outcomes, [*space.notes] if space.is_pure else [note]
-    drawn = rng.integers(len(space.levels), size=count)
-    outcomes = np.empty((count, system.n_sites), np.int64)
+    is_mixed = len(space.levels) > 1 and not space.withheld
+    drawn = rng.integers(len(space.levels) if is_mixed else 1, size=count)
+    outcomes, lost = np.empty((count, system.n_sites), np.int64), 0.0
     for index, own in zip(*np.unique(drawn, return_counts=True), strict=True):
-        member = measured(system, space.levels[index].state())
-        outcomes[drawn == index] = _outcomes(member, bases, own, rng)
-    return system.spins - outcomes, [*space.notes]
+        state = measured(system, space.levels[index].state()) if is_mixed else space.first
+        if isinstance(state.pure, Eigenvector):
+            outcomes[drawn == index] = vector_outcomes(state.to_vector(), bases, own, rng)
+        else:
+            tree, dropped = tree_to_sample(state.state)
+            outcomes[drawn == index], lost = (
+                tree_outcomes(tree, bases, own, rng),
+                max(lost, dropped),
+            )
+    notes = [*space.notes]
+    if space.withheld:
+        notes = ["`snapshots` are of one of the degenerate ground states."]
+    if lost * count > _NEGLIGIBLE:
+        notes.append(
+            f"`snapshots` are of the state cut down to fit, which drops a weight of {lost:.1g}."
+        )
+    return system.spins - outcomes, notes
 
 
 def of_vector(
     system: Hamiltonian, vector: np.ndarray, count: int, basis: Basis, rng: np.random.Generator
 ) -> Snapshots:
     return system.spins - vector_outcomes(vector, _bases(system, basis), count, rng)
-
-
-def _outcomes(state: Measured, bases: Bases, count: int, rng: np.random.Generator) -> Outcomes:
-    if isinstance(state.pure, Eigenvector):
-        return vector_outcomes(state.to_vector(), bases, count, rng)
-    return tree_outcomes(state.tree, bases, count, rng)
 
 
 def _bases(system: Hamiltonian, basis: Basis) -> Bases:

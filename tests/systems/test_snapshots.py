@@ -35,7 +35,7 @@ def test_outcomes_of_any_tree_in_any_bases_follow_borns_rule(seed):
 
 
 @pytest.mark.parametrize("solver", [hzlib.exact, hzlib.solve])
-@pytest.mark.parametrize("spec", ["chain:3,spin=1/2,Dx=0.5,hy=0.7,hx=0.2", "ring:3,spin=1/2"])
+@pytest.mark.parametrize("spec", ["chain:3,spin=1,Dx=0.5,hy=0.7,hx=0.2", "ring:3,spin=1/2"])
 def test_snapshots_are_of_the_whole_ground_space_along_each_sites_axis(solver, spec):
     system = hzlib.hamiltonian(spec)
     energies, vectors = np.linalg.eigh(dense_matrix(system))
