@@ -16,6 +16,7 @@ NAMES = (
     "optimizers",
     "model",
     "refinement",
+    "races",
     "symmetry",
     "family",
 )

@@ -10,13 +10,14 @@ import numpy as np
 
 from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
-from hzlib.dmrg.climb import SweepClimb, Terms
-from hzlib.dmrg.entries import random_start
+from hzlib.dmrg.climb import Conditions, SweepClimb
 from hzlib.dmrg.layout import Layout
 from hzlib.dmrg.problem import pose
 from hzlib.dmrg.solver import refine
+from hzlib.dmrg.starts import random_start
 from hzlib.ed.exact import lowest_energies
 from hzlib.network import bisection
+from hzlib.network.block_state import plain
 from hzlib.network.graph import coupling_graph
 from hzlib.network.state import Children, Tree
 from hzlib.systems.families import draw_system
@@ -76,9 +77,9 @@ def climb(
     began, rng = time.process_time(), np.random.default_rng(0)
     settings, problem = FinetuneSettings(**budgets), pose(system)
     layout = Layout(problem, start.children if isinstance(start, Tree) else start)
-    tree = start if isinstance(start, Tree) else random_start(layout, rng)
-    terms = Terms(settings, Clock.start(settings.seconds), rng, np.inf)
-    sweeps = SweepClimb("benchmark", layout, tree, terms)
+    tree = plain(start) if isinstance(start, Tree) else random_start(layout, rng)
+    conditions = Conditions(settings, Clock.start(settings.seconds), rng)
+    sweeps = SweepClimb("benchmark", layout, tree, conditions)
     while not sweeps.stopped and problem.in_input_units(sweeps.value) > goal:
         sweeps.advance()
     return problem.in_input_units(sweeps.value), time.process_time() - began

@@ -11,13 +11,14 @@ from threadpoolctl import threadpool_limits
 from hzlib.config.evaluation import EvaluateSettings
 from hzlib.dmrg.layout import Layout
 from hzlib.dmrg.problem import pose
-from hzlib.dmrg.sweep import Allowance, Sweeper
-from hzlib.network.correlations import all_correlations
+from hzlib.dmrg.result import RefinedState
+from hzlib.dmrg.sweep import DMRG
+from hzlib.network.block_state import plain
+from hzlib.network.bonds import Allowance
+from hzlib.network.correlations import Correlations
 from hzlib.network.expectation import tree_energy
-from hzlib.network.operators import bond_densities
 from hzlib.network.state import Children, balanced_shape, chain_shape, random_tree
 from hzlib.solver.evaluate import evaluate
-from hzlib.store.states import RefinedState
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 
 
@@ -57,9 +58,10 @@ def tree_shape(name: str, rows: int, columns: int) -> Children:
 def against_a_sweep(rows: int, columns: int, shape: str, bond: int) -> None:
     rng, children = np.random.default_rng(0), tree_shape(shape, rows, columns)
     tree = random_tree(children, bond, rng, real=True)
-    sweeper = Sweeper(Layout(pose(heisenberg(rows, columns)), children), tree, rng)
-    sweep = cpu_seconds(lambda: sweeper.sweep(Allowance(bond, fill=True), 1e-8, lambda _: False), 3)
-    pairs = cpu_seconds(lambda: all_correlations(tree, bond_densities(tree)), 2)
+    dmrg = DMRG(Layout(pose(heisenberg(rows, columns)), children), plain(tree), rng)
+    sweep = cpu_seconds(lambda: dmrg.sweep(Allowance(bond, fill=True), 1e-8, lambda _: False), 3)
+    every = np.column_stack(np.triu_indices(tree.n_sites))
+    pairs = cpu_seconds(lambda: Correlations(plain(tree)).pairs(every), 2)
     name = f"{rows} × {columns}, {shape}, χ = {bond}"
     print(f"{name:30}{pairs:9.2f} s{sweep:9.2f} s{pairs / sweep:9.1f}", flush=True)
 
@@ -67,7 +69,7 @@ def against_a_sweep(rows: int, columns: int, shape: str, bond: int) -> None:
 def evaluation(rows: int, columns: int, shape: str, bond: int) -> None:
     system = heisenberg(rows, columns)
     tree = random_tree(tree_shape(shape, rows, columns), bond, np.random.default_rng(0), real=True)
-    state = RefinedState(tree, tree_energy(system, tree).total, system.fingerprint)
+    state = RefinedState(plain(tree), tree_energy(system, tree).total, system.fingerprint)
     sampled, observed = (
         cpu_seconds(partial(evaluate, system, state, settings, seed=0))
         for settings in (EvaluateSettings(), EvaluateSettings(samples=0, observables=True))

@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -23,9 +22,10 @@ from benchmarks.refinement_runs import Curve, own_curve, peer_curve
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.layout import Layout
 from hzlib.dmrg.problem import pose
-from hzlib.dmrg.shapes import chain_order
-from hzlib.dmrg.sweep import Allowance, Sweeper
+from hzlib.dmrg.sweep import DMRG
 from hzlib.ed.exact import lowest_energies
+from hzlib.network.block_state import plain
+from hzlib.network.bonds import Allowance
 from hzlib.network.graph import coupling_graph, spread_order
 from hzlib.network.state import chain_shape, random_tree
 from hzlib.solver.finetune import finetune
@@ -50,10 +50,7 @@ class Bench:
         """`system` must have its sites in a good order."""
         if saved := self._saved().get(system.tag, {}).get(peer):
             return saved
-        pairs = system.pairs.tolist()
-        return self.keep(
-            system, peer, peer_curve(self.python, peer, system.n_sites, pairs, seconds, enough)
-        )
+        return self.keep(system, peer, peer_curve(self.python, peer, system, seconds, enough))
 
     def own(self, system: Hamiltonian, seconds: float, enough: float | None = None) -> Curve:
         return self.keep(system, "hzlib", own_curve(to_native(system), seconds, enough))
@@ -113,7 +110,7 @@ def small(_: Bench) -> None:
 def honesty(_: Bench) -> None:
     for system in load_systems([shared("varbench.jsonl")]):
         if system.reference.kind == "exact":
-            seconds, energy, converged = own_curve(to_native(system), 60, seconds=20)[-1]
+            seconds, energy, _, converged, _ = own_curve(to_native(system), 60, seconds=20)[-1]
             gap, detail = gap_of(energy, system.reference.energy), f"{seconds:.1f} s"
             show(f"{system.tag}: gap", gap, 1e-6 if converged else None, f"{detail}, {converged=}")
 
@@ -144,23 +141,6 @@ def shuffled(_: Bench) -> None:
     goal = within(system.reference.energy, 1e-8)
     times = (time_to(own_curve(to_native(one), 60, goal), goal) for one in (system, ordered))
     show_ratio("XX chain of 96 to 1e-8: time shuffled / in order", *times, 1.5)
-
-
-def cubic(bench: Bench) -> None:
-    edges = np.array(nx.random_regular_graph(3, 48, seed=0).edges)
-    system = Hamiltonian(
-        48, edges, np.tile(np.eye(3), (72, 1, 1)), np.zeros((48, 3)), tag="cubic_48"
-    )
-    ours = bench.own(system, 60)[-1][1]
-    ordered = system.relabelled(chain_order(coupling_graph(system), np.random.default_rng(0)))
-    for peer, bound in ("tenpy", 0), ("tenpy_sz", None):
-        theirs = bench.peer(peer, ordered, 60)[-1][1]
-        show(
-            f"cubic graph of 48, 60 s: energy − {peer}'s",
-            ours - theirs,
-            bound,
-            f"{ours:.6f} − {theirs:.6f}",
-        )
 
 
 def trees_and_networks(bench: Bench) -> None:
@@ -197,10 +177,9 @@ def scaling(_: Bench) -> None:
     times, rng = [], np.random.default_rng(0)
     for n_sites in 4000, 400:
         layout = Layout(pose(load(f"chain:{n_sites}")), chain_shape(range(n_sites)))
-        sweeper = Sweeper(layout, random_tree(layout.children, 16, rng, real=True), rng)
-        sweeper.trim(16)
+        dmrg = DMRG(layout, plain(random_tree(layout.children, 16, rng, real=True)), rng)
         began = time.process_time()
-        sweeper.sweep(Allowance(16), 0.0, lambda _: False)
+        dmrg.sweep(Allowance(16), 0.0, lambda _: False)
         times.append(time.process_time() - began)
     show_ratio("one sweep at χ = 16: chain of 4,000 / of 400", *times, 13)
 
@@ -223,7 +202,7 @@ def large(name: str, seconds: float, target: float, _: Bench) -> None:
 
 
 CASES: dict[str, Callable[[Bench], None]] = {
-    **{case.__name__: case for case in (small, honesty, chain, shuffled, square, cubic)},
+    **{case.__name__: case for case in (small, honesty, chain, shuffled, square)},
     **{case.__name__: case for case in (trees_and_networks, gradients, scaling)},
     "ppp": partial(large, "ppp_ohno_n256", 120, -639.60),
     "rudy256": partial(large, "rudy_n256", 120, 0.99 * -497.5),

@@ -1,4 +1,4 @@
-"""Draw the curves that `benchmarks.refinement --curves FILE` kept: refinement_plot FILE OUT.svg."""
+"""Draw the curves that `benchmarks.races --curves FILE` kept: refinement_plot FILE OUT.svg."""
 
 import json
 import sys
@@ -9,41 +9,42 @@ import numpy as np
 
 TITLES = {
     "chain_200": "Open chain of 200",
+    "ring_100": "Ring of 100",
     "square_6x6": "Open 6×6",
+    "j1j2_cylinder_12x6": "J1–J2 cylinder, 12×6",
+    "triangular_cylinder_12x6": "Triangular cylinder, 12×6",
+    "spin1_cylinder_10x4": "Spin-1 cylinder, 10×4",
+    "xxz_cylinder_10x6": "XXZ cylinder, 10×6",
     "cubic_48": "Cubic graph of 48",
-    "chain_16_periodic": "Ring of 16",
-    "chain_64": "Open chain of 64",
+    "kagome_36": "Kagome torus of 36",
 }
-NAMES = {
-    "hzlib": "hzlib",
-    "tenpy": "TeNPy",
-    "tenpy_sz": "TeNPy, Sz conserved",
-    "ttnopt": "TTNOpt",
-    "netket": "NetKet",
-}
+NAMES = {"hzlib": "hzlib", "block2": "block2, SU(2)", "tenpy_sz": "TeNPy, Sz conserved"}
 
 
 def main() -> None:
     saved = json.loads(Path(sys.argv[1]).read_text())
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    figure, grid = plt.subplots(2, 3, figsize=(10, 5.6), layout="constrained")
-    lines = {}
-    for axes, (tag, title) in zip(grid.flat, TITLES.items(), strict=False):
-        curves = saved.get(tag, {})
-        reference = curves.get("reference")
-        for colour, (key, name) in enumerate(NAMES.items()):
-            if key in curves:
-                seconds, values = np.array([point[:2] for point in curves[key]]).T
-                if reference is not None:
-                    # A sampled energy can lie below the reference.
-                    values = np.abs(values / reference - 1).clip(1e-10)
-                (lines[name],) = axes.plot(seconds, values, color=f"C{colour}")
-        axes.set(title=title, xscale="log", xlabel="CPU seconds", ylabel="energy")
-        if reference is not None:
-            axes.set(yscale="log", ylabel="relative error")
+    shown = {tag: title for tag, title in TITLES.items() if "hzlib" in saved.get(tag, ())}
+    rows, lines = -(-len(shown) // 3), {}
+    figure, grid = plt.subplots(rows, 3, figsize=(10, 2.6 * rows), layout="constrained")
+    for axes, (tag, title) in zip(grid.flat, shown.items(), strict=False):
+        curves = {
+            key: np.array([point[:2] for point in saved[tag][key]])
+            for key in NAMES
+            if key in saved[tag]
+        }
+        # With no exact energy, errors are above the lowest one that any program reached.
+        reference = saved[tag].get("reference", min(one[:, 1].min() for one in curves.values()))
+        for key, curve in curves.items():
+            seconds, energies = curve[curve[:, 1] > reference].T
+            style = {"color": f"C{list(NAMES).index(key)}", "marker": "."}
+            (lines[NAMES[key]],) = axes.loglog(seconds, 1 - energies / reference, **style)
+        label = "relative error" if "reference" in saved[tag] else "above the lowest, relatively"
+        axes.set(title=title, xlabel="CPU seconds", ylabel=label)
         axes.minorticks_off()
-    grid.flat[-1].axis("off")
-    grid.flat[-1].legend(lines.values(), lines, loc="center", frameon=False)
+    for axes in grid.flat[len(shown) :]:
+        axes.axis("off")
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(sys.argv[2], metadata={"Date": None, "Creator": None})
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ from types import SimpleNamespace
 import psutil
 
 Curve = list[tuple]
-"""(seconds, energy, peak MB); the last point of a whole run of ours also has `converged`."""
+"""(seconds, energy, peak MB); the last point of a run of ours adds `converged` and `stages`."""
 ONE_CORE = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NPROC"), "1"
 )
@@ -69,24 +70,27 @@ def main() -> None:
     sys.modules["matplotlib"] = None  # as the `hzlib` command does
     from hzlib import clock
     from hzlib.config.refinement import FinetuneSettings
-    from hzlib.dmrg.solver import refine
+    from hzlib.dmrg.solver import gains_from_an_entrant, refine
+    from hzlib.network.block_state import plain
     from hzlib.solver.zero_shot import contestant
     from hzlib.systems.formats.native import from_native
 
-    def show(*point: float) -> None:
-        print(json.dumps([time.process_time(), *point]), flush=True)
+    def show(energy: float, *more: object) -> None:
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+        print(json.dumps([time.process_time(), energy, megabytes, *more]), flush=True)
 
     # Like the peers' budgets, ours runs by CPU time, whatever else the machine is doing.
     clock.time = SimpleNamespace(monotonic=time.process_time)
     request = json.load(sys.stdin)
     system, settings = from_native(request["system"]), FinetuneSettings(**request["settings"])
-    # As in `hzlib solve`, the shipped model's tree is a contestant.
-    entrants = {"model": one.tree} if (one := contestant(system, settings, None)) else {}
+    # As in `hzlib solve`, the shipped model's tree is a contestant where that may help.
+    model = gains_from_an_entrant(system, settings) and contestant(system, settings, None)
+    entrants = {"model": plain(model.tree)} if model else {}
     spent = time.process_time() + 0.02 * settings.seconds
     state = refine(
         system, settings, entrants=entrants, spent=spent, report=lambda _, stage: show(stage.energy)
     )
-    show(state.energy, state.converged)
+    show(state.energy, state.converged, state.stages)
 
 
 if __name__ == "__main__":

@@ -143,7 +143,7 @@ def by_a_peer(run: dict, options: argparse.Namespace) -> dict:
     if not points:
         return {"energy": None}
     found = {"steps": len(points), "curve": points[:: -(-len(points) // 40)]}
-    last = [energy for _, energy in points[-max(len(points) // 10, 4) :]]
+    last = [point[1] for point in points[-max(len(points) // 10, 4) :]]
     if run["solver"].startswith("tenpy") or len(last) < 2:
         return found | {"energy": last[-1], "energy_error": 0.0}
     return found | {

@@ -218,7 +218,7 @@ class Climb(ABC):
 
     def _judge(self, gain: float, discarded: float) -> None:
         """Estimate the error from the last gains, which fall geometrically, and the lost weight."""
-        gain = abs(gain)
+        is_worse, gain = gain < 0, abs(gain)
         ratio = np.clip(gain / max(self._gain, 1e-300), 0.25, 0.95)
         unsettled = gain * ratio / (1 - ratio) if self.rounds else np.inf
         if not self._settling:
@@ -229,9 +229,9 @@ class Climb(ABC):
         at_limit = self.cap == self.limit or before >= self._multiplets < self.cap
         if self.error <= self.goal:
             self.stopped = "goal"
-        elif self._settling and unsettled <= max(self.goal, 1e-4 * self.error):
+        elif self._settling and (is_worse or unsettled <= max(self.goal, 1e-4 * self.error)):
             self.stopped = "bond"
-        elif at_limit and gain < 0.01 * self._truncated:
+        elif at_limit and gain < (1 if is_worse else 0.01) * self._truncated:
             self._settling = True
 
 
@@ -272,8 +272,12 @@ class SweepClimb(Climb):
                 self.history[-1] = self.history[-1]._replace(value=lowest, single=False)
 
     def _allowance(self, cap: int) -> Allowance:
-        allowance = Allowance(cap, self.settings.max_bond or np.inf, self.settings.cutoff)
-        return allowance._replace(traded=0.0) if self._settling else allowance
+        states = self.settings.max_bond or np.inf
+        return (
+            Allowance(cap, states)
+            if self._settling
+            else Allowance(cap, states, self.settings.cutoff)
+        )
 
     def _sweep(self) -> None:
         dmrg, before, work = self.dmrg, self.dmrg.value, self.dmrg.work
@@ -285,6 +289,7 @@ class SweepClimb(Climb):
             self._out_of_time,
             outwards=outwards,
             actions=self._actions,
+            expand=not self._settling,
         )
         self.held_back = tally.held_back
         if tally.finished and dmrg.complete and not dmrg.single:
@@ -358,3 +363,8 @@ class ExactClimb(SweepClimb):
         self._solve_exactly()
         self.work += self.dmrg.work - work
         self._record(0.0)
+
+    def is_clearly_above(self, value: float) -> bool:
+        """Whether a rough solution shows that the sector's lowest level is higher."""
+        found = self.dmrg.optimise(3000, 1e-3, shake=30, out_of_time=self._out_of_time)
+        return found and self.dmrg.value > value + 0.02

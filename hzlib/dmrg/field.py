@@ -44,12 +44,10 @@ class Field:
     ) -> None:
         self.families, self.conditions = families, conditions
         self.entrants, self.keep_shape, self.source = entrants, keep_shape, families[0].source
-        self.large = self.source.n_sites > PREPARED_AT_ONCE and self.source.sz is None
-        self.large &= (
-            conditions.settings.total_spin is None
-            and len(families[0].totals) + (families[0].group is NONE) > 1
-            and not conditions.lower
+        is_free = len(families[0].totals) > 1 or (
+            families[0].group is NONE and not conditions.lower
         )
+        self.large = is_free and self.source.n_sites > PREPARED_AT_ONCE and self.source.sz is None
         # The preparations for a large system may use up the time, and raise OutOfTime.
         self.check_time: Callable[[], None] = (
             conditions.clock.share(0.8).check if self.large else lambda: None

@@ -84,6 +84,8 @@ class Search:
             sector = layout.in_sector(total)
             first = start if start and total == own else random_start(sector, self.conditions.rng)
             climb = ExactClimb(name, sector, first, self.conditions)
+            if best is not None and climb.is_clearly_above(best.value):
+                continue
             while not climb.stopped:
                 climb.advance()
             if best is None or climb.value < best.value - 1e-13 * best.magnitude:

@@ -90,6 +90,7 @@ class DMRG:
         outwards: Allowance | None = None,
         actions: int = ACTIONS,
         shake: float = 0.0,
+        expand: bool = True,
     ) -> Tally:
         """Optimise every node on a round trip from the middle of the tree.
 
@@ -104,9 +105,9 @@ class DMRG:
             local, before = environments.local(environments.leg_to(target)), self.work
             vector = self._lowest(local, actions, tolerance, shake)[0]
             if self.topology.homewards.get(local.node) == target:
-                self._move_centre(local, vector, target, allowance, tally)
+                self._move_centre(local, vector, target, allowance, tally, expand)
             else:
-                self._move_centre(local, vector, target, outwards or allowance, Tally())
+                self._move_centre(local, vector, target, outwards or allowance, Tally(), expand)
             work = self.work - before
         return tally
 
@@ -176,13 +177,21 @@ class DMRG:
         return limits
 
     def _move_centre(
-        self, local: LocalOperator, vector: Array, target: int, allowance: Allowance, tally: Tally
+        self,
+        local: LocalOperator,
+        vector: Array,
+        target: int,
+        allowance: Allowance,
+        tally: Tally,
+        expand: bool,
     ) -> None:
         # The root only joins two bonds, so what the first has gained must reach the second.
         if local.node == self.topology.root:
             allowance = allowance._replace(fill=True)
         limits = self._limits(local.node, target)
-        parts = split(local, local.matrices(vector), allowance, self.noise, limits)
+        parts = split(
+            local, local.matrices(vector), allowance, self.noise if expand else None, limits
+        )
         self.environments.detach(local, parts.basis)
         if self._penalty is not None:
             self._penalty.update(local.node, target)

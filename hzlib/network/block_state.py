@@ -64,7 +64,7 @@ class BlockTree:
                     spaces[vertex] = space
         return spaces
 
-    @property
+    @cached_property
     def dimensions(self) -> list[int]:
         """The states on the bond above each vertex."""
         sizes = [count_states(self.group, space) for space in self.spaces]
@@ -102,13 +102,12 @@ class BlockTree:
                 f"With χ = {self.bond_dimension}, this state takes {size / 1e9:.2g} GB as dense "
                 "tensors, which the memory does not hold. Solve with a smaller `max_bond`."
             )
-        for pair, tensor in zip(self.children.tolist(), state.tensors, strict=True):
-            places = [
-                _places(state.group, space, vertex < self.n_sites)
-                for space, vertex in zip(tensor.legs, [*pair, self.n_sites], strict=True)
-            ]
+        for node, tensor in enumerate(state.tensors, self.n_sites):
+            vertices = [*self.children[node - self.n_sites].tolist(), node]
+            legs = [state.spaces[vertex] for vertex in vertices]
+            places = [_places(state.group, state.spaces[v], v < self.n_sites) for v in vertices]
             dtype = np.result_type(float, *{block.dtype for block in tensor.blocks.values()})
-            tensors.append(np.zeros([sum(space.values()) for space in tensor.legs], dtype))
+            tensors.append(np.zeros([sum(space.values()) for space in legs], dtype))
             for (a, b, o), block in tensor.blocks.items():
                 tensors[-1][places[0][a], places[1][b], places[2][o]] = block
         return rotated(Tree(self.children, tuple(tensors), self.top), self.rotation.T)

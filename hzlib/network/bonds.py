@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hzlib.network.environments import LocalOperator
-from hzlib.tensors.backend import Noise, double
+from hzlib.tensors.backend import Noise, double, namespace
 from hzlib.tensors.blocks import Matrices, Space, count_states, norm
 from hzlib.tensors.truncation import SMALLEST_WEIGHT, Spectrum, widened
 
@@ -49,7 +49,7 @@ def split(
     limits: Space | None = None,
 ) -> Split:
     """Choose the basis of `local.leg`. With `noise` it is expanded, within `limits` if given."""
-    group, xp = local.operator.group, noise.xp if noise else np
+    group, xp = local.operator.group, namespace(next(iter(matrices.values())))
     room = local.fusion.space
     if limits is not None:
         room = {

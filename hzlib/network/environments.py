@@ -89,7 +89,9 @@ class LocalOperator:
         return unflattened(vector, self._shapes)
 
     def restored(self, vector: Array) -> BlockTensor:
-        return self.fusion.tensor(self.matrices(vector))
+        blocks = self.fusion.tensor(self.matrices(vector)).blocks
+        left, right, out = (environment.space for environment in self.environments)
+        return BlockTensor((left, right, out), blocks)
 
     def diagonal(self) -> Array:
         return flattened(self.block.diagonal(self.environments[self.leg]))

@@ -27,7 +27,12 @@ def energy_of(system: Hamiltonian, state: BlockTree) -> float:
 
 
 def tree_energy(system: Hamiltonian, tree: Tree) -> Energy[float]:
-    """⟨Ψ|H|Ψ⟩ / ⟨Ψ|Ψ⟩ less the offset, in the system's units. The tree may be in any gauge."""
+    """⟨Ψ|H|Ψ⟩ / ⟨Ψ|Ψ⟩ less the offset, in the system's units. The tree may be in any gauge.
+
+    This is for the model's trees, and takes only what the model takes; `energy_of` takes all.
+    """
+    if not system.is_quadratic_spin_half:
+        raise ValueError("tree_energy takes only spins ½ with pair terms")
     tree, scaled = isometric(tree), system.normalised()
     spin = spin_operators(tree)
     fields = np.tensordot(scaled.field, spin, 1)

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from hzlib.systems.hamiltonian import Hamiltonian
 
@@ -52,7 +53,8 @@ def breadth_first(graph: sparse.csr_array, starts: list[int]) -> list[list[int]]
 
 
 def components(graph: sparse.csr_array) -> list[Int[np.ndarray, " sites"]]:
-    return [np.sort(sites) for sites in breadth_first(graph, list(range(graph.shape[0])))]
+    labels = connected_components(graph, directed=False)[1]
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def spread_order(graph: sparse.csr_array) -> Int[np.ndarray, " sites"]:
