@@ -28,7 +28,7 @@ def extrapolated(stages: Sequence[Stage]) -> Extrapolation | None:
             [(getattr(one, variable), one.energy) for one in stages[1:][-_POINTS:]], float
         )
         if len(points) >= 3 and np.isfinite(points).all() and (np.diff(points, axis=0) < 0).all():
-            slope, energy = np.polyfit(*points.T, 1)
+            slope, energy = np.polyfit(points[:, 0], points[:, 1], 1)
             if energy < points[-1, 1]:
                 return Extrapolation(energy, (points[-1, 1] - energy) / 3, slope, variable, points)
     return None

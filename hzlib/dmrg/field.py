@@ -107,7 +107,7 @@ class Field:
 
     def contestants(self, family: Problem, total: int) -> list[Climb]:
         """One for each shape, but none whose sector `max_bond` cannot hold."""
-        climbs = []
+        climbs: list[Climb] = []
         for name, layout in self.layouts(family).items():
             self.check_time()
             # The model's complex tensors would slow a real problem down.
@@ -126,16 +126,8 @@ class Field:
                 yield climb_of(name, layout, start, self.conditions)
                 return
         with suppress(OutsideSector):
-            directions = self.directions
-            if layout.problem.group is U1 and self.free.group is NONE and self.source.field.any():
-                rng, expired = self.conditions.rng, self.conditions.clock.share(0.05).expired
-                directions = mean_fields(layout.problem, rng, expired)[0]
-            yield climb_of(
-                name,
-                layout,
-                product_start(layout, directions, self.conditions.rng),
-                self.conditions,
-            )
+            start = product_start(layout, self.directions, self.conditions.rng)
+            yield climb_of(name, layout, start, self.conditions)
 
     @property
     def _is_short(self) -> bool:

@@ -60,7 +60,7 @@ def lbfgs_steps(
 
 def couplings_of(problem: Problem, tree: Tree) -> list[NodeCouplings]:
     """Between the operators of `_spin`."""
-    signs = np.outer(*[[1, 1j, 1]] * 2).real if problem.real else 1
+    signs = np.array([[1, 0, 1], [0, -1, 0], [1, 0, 1]]) if problem.real else 1
     return compress_couplings(tree.children, problem.system.pairs, problem.system.exchange * signs)
 
 

@@ -41,7 +41,7 @@ def combined(
     least = max(state.bond_dimension for state in others)
 
     def whole(name: str, own: float | None) -> float | None:
-        values = [own, *(getattr(state.stages[-1], name) for state in others)]
+        values: list = [own, *(getattr(state.stages[-1], name) for state in others)]
         return None if None in values else sum(values)
 
     stages = {

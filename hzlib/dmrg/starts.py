@@ -73,9 +73,9 @@ def product_start(layout: Layout, directions: Directions, rng: np.random.Generat
             middles.append(middles[left] + middles[right])
     amplitudes: list[Matrices] = []
     for size, own in zip(layout.topology.dimensions, states, strict=True):
-        sectors = np.array(group.site_sectors(size))
+        charges = np.array(group.site_sectors(size))
         amplitudes.append(
-            {sector: own[sectors == sector] for sector in dict.fromkeys(sectors.tolist())}
+            {sector: own[charges == sector] for sector in dict.fromkeys(charges.tolist())}
         )
     tensors = []
     for node, (left, right, _) in layout.topology.neighbours.items():

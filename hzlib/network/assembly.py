@@ -61,7 +61,7 @@ def tree_operator(
             *_pair_couplings(group, legs, maps),
             *_string_couplings(legs, [strings.names[v] for v in vertices], strings.entries[node]),
         ]
-    arrays = [factor for own in couplings.values() for one in own for factor in one.factors]
+    arrays: list = [factor for own in couplings.values() for one in own for factor in one.factors]
     is_complex = any(map(np.iscomplexobj, [*arrays, *(one[0] for one in sites)]))
     return TreeOperator(group, topology, sites, channels, couplings, is_complex)
 

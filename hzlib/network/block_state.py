@@ -142,7 +142,8 @@ def canonical(state: BlockTree) -> BlockTree:
     """The same state in double precision, with norm 1 and isometries towards the root."""
     if not state.tensors:
         return dataclasses.replace(state, top=state.top / np.linalg.norm(state.top))
-    dtype, bonds, tensors = complex if state.is_complex else float, {}, []
+    dtype, tensors = complex if state.is_complex else float, []
+    bonds: dict[int, Matrices] = {}
     for node, pair in enumerate(state.children.tolist(), state.n_sites):
         tensor = state.tensors[node - state.n_sites].mapped(lambda block: block.astype(dtype))
         for leg, vertex in enumerate(pair):
@@ -174,7 +175,8 @@ def abelian(state: BlockTree) -> BlockTree:
     spaces: list[Space] = []
     for vertex, multiplets in enumerate(state.spaces):
         places.append({j: {} for j in multiplets})
-        spaces.append(space := {})
+        space: Space = {}
+        spaces.append(space)
         for j, size in multiplets.items():
             for m in range(min(j, bounds[vertex][1]), max(-j, bounds[vertex][0]) - 1, -2):
                 places[-1][j][m] = slice(space.get(m, 0), space.get(m, 0) + size)
@@ -222,7 +224,8 @@ def in_sector(state: BlockTree, group: Group, total: int) -> BlockTree | None:
     A state of the sector is unchanged; any other is projected as well as its bonds allow, and None
     means that nothing of it is left.
     """
-    state, tensors, sizes = canonical(state), [], state.dimensions
+    state, sizes = canonical(state), state.dimensions
+    tensors: list[BlockTensor] = []
     # For each open vertex and sector, the overlaps [new, old] of the two bases.
     maps: dict[int, Matrices] = {}
     for site, size in enumerate(sizes[: state.n_sites]):

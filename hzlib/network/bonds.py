@@ -104,8 +104,10 @@ def split(
     lost /= spectrum.weights.sum()
     if fits:
         return Split(basis, bond, lost)
-    tails = (float(weights[int(part * len(weights)) :].clip(0).sum()) for part in (11 / 12, 2 / 3))
+    tail, third = (
+        float(weights[int(part * len(weights)) :].clip(0).sum()) for part in (11 / 12, 2 / 3)
+    )
     size = count_states(group, {sector: len(rows) for sector, rows in basis.items()})
     return Split(
-        basis, bond, lost, *tails, size > 0.95 * allowance.states - group.dimension(max(basis))
+        basis, bond, lost, tail, third, size > 0.95 * allowance.states - group.dimension(max(basis))
     )

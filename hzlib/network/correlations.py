@@ -218,7 +218,8 @@ class Correlations:
 
 
 def _by_charge(group: Group, operators: Inexact[np.ndarray, "count states states"]) -> Stacks:
-    sectors, stacks = np.array(group.site_sectors(operators.shape[1])), {}
+    sectors = np.array(group.site_sectors(operators.shape[1]))
+    stacks: Stacks = {}
     for bra, ket in product(set(sectors.tolist()), repeat=2):
         if (block := operators[:, sectors == bra][:, :, sectors == ket]).any():
             charge = group.fuse(bra, group.dual(ket))[0]

@@ -198,10 +198,10 @@ class FactoredBlock:
         inner, crossing = [], []
         for coupling, operators in zip(self.couplings, self._operators, strict=True):
             term = _Term(self.group, coupling.charges, operators, self._sizes)
-            if coupling.factors[leg] is None:
+            if (own := coupling.factors[leg]) is None:
                 inner.append(term)
             elif term.active:
-                crossing.append((coupling.factors[leg], term))
+                crossing.append((own, term))
         sandwiches = each(
             lambda one: _sandwiched(one[1], leg, tensor),
             crossing,
@@ -278,7 +278,8 @@ def _applied(terms: Sequence[_Term], tensor: Tensor) -> Tensor:
         back = [order.index(leg) for leg in range(3)]
         return {key: image.transpose(back) for key, image in sums.items()}
 
-    size, total = sum(block.size for block in tensor.values()), {}
+    size = sum(block.size for block in tensor.values())
+    total: Tensor = {}
     for sums in each(
         in_order, list(by_order), lambda order: 50 * size * by_order[order][-1].active
     ):

@@ -114,14 +114,13 @@ class Strings:
     def _add(self, sites: Sequence[int], labels: dict, weight: complex, path: list[int]) -> None:
         whole = frozenset(labels.items())
         # For each open vertex: its channel, the labels beneath it, and how many sites they are.
-        parts = {
+        parts: dict[int, tuple[Channel, set, int]] = {
             site: (self._channel(site, labels[site][0], labels[site]), {(site, labels[site])}, 1)
             for site in sites
         }
+        idle: tuple[Channel, set, int] = None, set(), 0
         for node in path:
-            left, right = (
-                parts.pop(v, (None, set(), 0)) for v in self.topology.neighbours[node][:2]
-            )
+            left, right = (parts.pop(v, idle) for v in self.topology.neighbours[node][:2])
             inside, count = left[1] | right[1], left[2] + right[2]
             if node in labels:
                 charge = labels[node]

@@ -60,10 +60,10 @@ def plain_share(symmetries: Symmetries, settings: FinetuneSettings) -> float:
     return 0.4 if small and not settings.fixes_sector else 0.08
 
 
-def gain_to_come(stages: Sequence[tuple[int, float, float]], share: float) -> float:
+def gain_to_come(stages: Sequence[tuple], share: float) -> float:
     """What sweeps that had `share` of the time would gain in all of it, by geometric steps.
 
-    A stage is a χ, its energy, and the time until then.
+    A stage begins with a χ, its energy, and the time until then.
     """
     if len(stages) < 3:
         return 0.0

@@ -22,12 +22,14 @@ from tests.dmrg.cases import chain, free_fermions, solved, tick
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-@pytest.mark.parametrize("spec", ["chain:14", "square:5x5", "square:15x15", "chain:300"])
+@pytest.mark.parametrize(
+    "spec", ["chain:14,periodic,xxz,delta=0.5,h=0.1", "square:5x5", "square:15x15", "chain:300"]
+)
 @pytest.mark.parametrize("seconds", [0.01, 0.6])
 def test_a_run_that_is_cut_short_returns_and_saves_a_true_energy(
     monkeypatch, tmp_path, spec, seconds
 ):
-    tick(monkeypatch, 0.02 if spec == "chain:14" else 0.002)
+    tick(monkeypatch, 0.02 if spec.startswith("chain:14") else 0.002)
     (system,) = load_systems([spec])
     state = solved(system, seconds=seconds, checkpoints=SavedStates(tmp_path, "a", "b"))
     assert not state.converged and "seconds" in state.warnings[0]
