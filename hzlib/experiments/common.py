@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from hzlib.clock import Clock
 from hzlib.devices import available_memory
+from hzlib.ed.spectra import broadened
 from hzlib.notes import Notes
 from hzlib.store.results import Result, describe
 from hzlib.systems.conserved import conserved, in_frame
@@ -16,10 +17,16 @@ from hzlib.systems.names import BadInput
 
 
 class Lines(NamedTuple):
-    """A spectrum before its broadening, in units of the system's scale."""
+    """A spectrum in units of the system's scale, which still lacks the share `left` of its σ."""
 
     energies: Float[np.ndarray, " lines"]
     weights: Float[np.ndarray, " lines"]
+    left: float = 1.0
+
+    def at(
+        self, omega: Float[np.ndarray, " omega"], broadening: float
+    ) -> Float[np.ndarray, " omega"]:
+        return broadened(self.energies[None], self.weights[None], omega, self.left * broadening)[0]
 
 
 Spectra = dict[tuple[int, int], tuple[Lines, Lines]]

@@ -11,7 +11,8 @@ from hzlib import devices
 from hzlib.config.experiments import DynamicsSettings
 from hzlib.ed.exact import bits, feasible
 from hzlib.ed.quadrature import poles, shortened
-from hzlib.ed.spectra import Recurrences, broadened, excited
+from hzlib.ed.spectra import Recurrences, excited
+from hzlib.experiments.chains import prefers_vectors
 from hzlib.experiments.common import (
     Lines,
     Run,
@@ -22,6 +23,7 @@ from hzlib.experiments.common import (
     strongest_coupling,
     with_errors,
 )
+from hzlib.experiments.evolution import evolved_spectra
 from hzlib.notes import Notes
 from hzlib.progress import counted
 from hzlib.store.results import Result
@@ -44,20 +46,23 @@ def dynamics(
     broadening = settings.broadening or 0.1 * strongest_coupling(system)
     scale, sources = system.scale, _distinct_axes(system)
     axes = sorted(set(sources))
-    row, spectra = _from_vectors(
-        system.normalised(), phases, axes, broadening / scale, settings, run
-    )
+    method = settings.method if system.n_sites > 2 else "lanczos"
+    if method == "auto":
+        method = "lanczos" if prefers_vectors(system, _SPECTRA_BITS) else "tdvp"
+    find = _from_vectors if method == "lanczos" else evolved_spectra
+    row, spectra = find(system.normalised(), phases, axes, broadening / scale, settings, run)
 
     omega = np.array(settings.omega or _whole_range(spectra, scale, broadening))
     values = np.full((2, len(q), len(omega), 3), np.nan)
     static, inside = np.full((2, len(q), 3), np.nan), np.full((len(q), 3), np.nan)
     for (k, axis), pair in spectra.items():
-        for which, (energies, weights) in enumerate(pair):
-            lines = scale * energies[None], weights[None] / system.n_sites
-            values[which, k, :, axis] = broadened(*lines, omega, broadening)[0]
-            static[which, k, axis] = lines[1].sum()
-        ends = ndtr(([[omega.min()], [omega.max()]] - scale * pair[0].energies) / broadening)
-        inside[k, axis] = (ends[1] - ends[0]) @ pair[0].weights / system.n_sites
+        for which, lines in enumerate(pair):
+            values[which, k, :, axis] = lines.at(omega / scale, broadening / scale) / scale
+            static[which, k, axis] = lines.weights.sum()
+        gaps = [[omega.min()], [omega.max()]] - scale * pair[0].energies
+        below = ndtr(gaps / (pair[0].left * broadening)) @ pair[0].weights
+        inside[k, axis] = below[1] - below[0]
+    values, static, inside = (array / system.n_sites for array in (values, static, inside))
     values, static, inside = values[..., sources], static[..., sources], inside[:, sources]
 
     errors = np.abs(values[0] - values[1])
@@ -118,7 +123,7 @@ def _distinct_axes(system: Hamiltonian) -> list[int]:
 def _whole_range(spectra: Spectra, scale: float, broadening: float) -> list[float]:
     """From below the elastic line to above all but a thousandth of any spectrum."""
     top = 0.0
-    for (energies, weights), _ in spectra.values():
+    for (energies, weights, _), _ in spectra.values():
         order = np.argsort(-energies)
         above = np.cumsum(weights[order]) > 1e-3 * weights.sum() + 1e-12
         top = max(top, scale * energies[order][above].max(initial=0))

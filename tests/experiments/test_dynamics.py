@@ -41,6 +41,23 @@ def test_a_path_runs_through_its_corners():
         hzlib.dynamics("chain:4", "1,1")
 
 
+@pytest.mark.parametrize(
+    "system, q",
+    [
+        ("chain:5", 1),
+        pytest.param("chain:6,xxz,delta=0.5,h=0.7", 0.3, marks=pytest.mark.slow),
+        pytest.param("chain:5,Dx=0.4", 0.3, marks=pytest.mark.slow),
+        pytest.param("chain:6,tfi,h=0.7", 1, marks=pytest.mark.slow),
+        pytest.param(MIXED, 0.3, marks=pytest.mark.slow),
+    ],
+)
+def test_time_evolution_gives_the_dense_spectrum_under_every_group(system, q):
+    found = hzlib.dynamics(system, q, broadening=0.4, method="tdvp")
+    expected = structure_factor(hzlib.hamiltonian(system), [q], found.omega, 0.4)
+    assert found.method == "tdvp" and found.converged
+    assert found.structure_factor == pytest.approx(expected, abs=0.005 * expected.max())
+
+
 @needs_shared
 @pytest.mark.slow
 def test_the_random_xx_chain_has_the_spectrum_of_free_fermions():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hzlib
+from hzlib.experiments import ground_states
 from tests.dense import random_any_system
 from tests.experiments.oracles import ground_magnetisation
 
@@ -62,3 +63,15 @@ def test_tesla_act_through_each_sites_g():
     )
     alike = hzlib.magnetisation(dataclasses.replace(dimer, g=2.0))
     assert (alike.tesla, alike.moment) == pytest.approx((1 / 0.1157676, 1), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, pytest.param({"axis": "x", "fields": [0.5, 2]}, marks=pytest.mark.slow)]
+)
+def test_sweeps_give_the_curve_where_diagonalisation_cannot(options, monkeypatch):
+    exact = hzlib.magnetisation("chain:6,xxz,delta=0.5", **options)
+    monkeypatch.setattr(ground_states, "search_of", lambda *_, **__: None)
+    swept = hzlib.magnetisation("chain:6,xxz,delta=0.5", **options)
+    assert swept.method == "dmrg" and swept.converged
+    assert swept.fields == pytest.approx(exact.fields, abs=1e-6)
+    assert swept.magnetisation == pytest.approx(exact.magnetisation, abs=1e-4)
