@@ -10,13 +10,15 @@ from hzlib.vmc.schedule import compile_seconds, parameters, sample_seconds, sche
 # Shares of the budget: for the steps, and for measuring each point.
 _TRAINING, _MEASURING = 0.62, 0.005
 # A family needs about this many times the samples of one state, and so affords a smaller χ.
-_STATES = 4
+_STATES = 6
+# The kernels' model is of a fast core to itself. This is for cores that share their caches.
+_SLOWER = 2
 _STEP_SAMPLES = {False: (8, 32), True: (32, 256)}  # at each anchor, on a CPU and on a GPU
 _MOST_DERIVATIVES = {False: 2**27, True: 2**30}  # numbers on one device
 _LEAST_STEPS = 20
 _POINT_SAMPLES = 2**9, 2**16
 # What a step costs besides its samples: for each anchor's tables and gauge, and on a GPU in all.
-_SECONDS_FOR_A_PARAMETER, _SECONDS_TO_LAUNCH = 6e-8, 0.05
+_SECONDS_FOR_A_PARAMETER, _SECONDS_TO_LAUNCH = 1.5e-7, 0.05
 
 
 class Machine(NamedTuple):
@@ -41,12 +43,12 @@ class Budget(NamedTuple):
         total = self._seconds / self._sample_seconds
         count, most = _STEP_SAMPLES[self.machine.on_gpu]
         room = _MOST_DERIVATIVES[self.machine.on_gpu] * self.machine.devices / self._parameters
-        while 2 * count <= most and 2 * count * anchors <= min(0.4 * total**0.5, room):
+        while 2 * count <= most and 2 * count * anchors <= min(0.5 * total**0.5, room):
             count *= 2
         return count
 
     def step_seconds(self, anchors: int) -> float:
-        fixed = _SECONDS_FOR_A_PARAMETER * anchors * self._parameters
+        fixed = _SECONDS_FOR_A_PARAMETER * anchors * self._parameters / self.machine.devices
         fixed = _SECONDS_TO_LAUNCH if self.machine.on_gpu else fixed
         return fixed + anchors * self.samples(anchors) * self._sample_seconds
 
@@ -77,11 +79,13 @@ class Budget(NamedTuple):
 
     @property
     def _sample_seconds(self) -> float:
-        return sample_seconds(self.symmetries, self.bond) / speed(self.symmetries, *self.machine)
+        own = _SLOWER * sample_seconds(self.symmetries, self.bond)
+        return own / speed(self.symmetries, *self.machine)
 
 
 def budget_for(symmetries: Symmetries, settings: FamilySettings, machine: Machine) -> Budget:
-    own = FinetuneSettings(seconds=settings.seconds / _STATES, max_bond=settings.bond_dimension)
+    seconds = settings.seconds / (_STATES * _SLOWER)
+    own = FinetuneSettings(seconds=seconds, max_bond=settings.bond_dimension)
     schedule = schedule_for(symmetries, own, *machine)
     bond = settings.bond_dimension or schedule.bond
     return Budget(settings, machine, symmetries.limited(schedule.permutations), bond)

@@ -12,7 +12,15 @@ from numpy.typing import ArrayLike
 
 from hzlib.errors import HzlibError
 
-CHECKS = ("training", "exact_training", "projection", "evaluation", "sweeps", "state_vectors")
+CHECKS = (
+    "training",
+    "exact_training",
+    "projection",
+    "evaluation",
+    "sweeps",
+    "state_vectors",
+    "family",
+)
 _ERRORS_APART = 5
 
 

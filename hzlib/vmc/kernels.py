@@ -263,7 +263,7 @@ def _tables(wiring: Wiring, tensors: Sequence[Array], couplings: Couplings) -> l
         i, j = np.array(wiring.inner[block], int).reshape(-1, 2).T
         exchange = couplings.exchange[..., sites[i], sites[j]]
         strengths = _pair_flips(wiring, exchange, signs[:, i], signs[:, j])
-        inside = (strengths[:, :, None] * table[rows ^ (masks[i] | masks[j])]).sum(1)
+        inside = matmul(strengths[:, None], _taken(table, rows ^ (masks[i] | masks[j])))[:, 0]
         node, side = np.argwhere(np.array(wiring.children) == block)[0]
         across, onward = (
             table[rows ^ np.append(0, masks[np.isin(sites, ports)])]
