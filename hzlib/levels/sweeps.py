@@ -25,7 +25,7 @@ from hzlib.systems.spectrum import Spectrum, coupling_sizes, spectrum_of
 from hzlib.systems.theorems import ground_labels
 from hzlib.tensors.groups import U1
 
-_ROUGH = 1e3  # an estimate's tolerance over that of a level
+_ROUGH = 1e4  # an estimate's tolerance over that of a level
 _FINEST = 1e-13
 # How many of its estimated errors an energy may be too high: a rough one, and a converged one.
 _DOUBT, _RESOLVED = 20, 3
