@@ -106,12 +106,31 @@ def projection():
     descent.step(sampler, state.sector, state.tensors, state.velocity, 0.1, 8, rng)
 
 
+def family():
+    from hzlib.family.step import Stepper, at_rest
+    from hzlib.optim.sharding import device_mesh
+    from tests.family.cases import random_model
+
+    model = random_model()
+    Stepper(model.layout, 4, 0, device_mesh())(model, at_rest(model), 0)
+
+
+def state_vectors():
+    from hzlib.ed.matrix_free import recurrence
+    from hzlib.ed.tables import Tables
+
+    indices = [np.zeros((2, 4), np.int32)] * 2
+    moves = [np.zeros((3, 2), np.int32)] * 4
+    tables = Tables(*indices, np.ones((2, 4)), np.zeros(2, np.int32), *moves, np.ones(1))
+    next(recurrence(tables, np.ones((2, 4, 2), np.float32), jax.devices(), double=False))
+
+
 def main():
     jax.config.update("jax_num_cpu_devices", 2)
     jax.jit, jax.default_backend = lowering_jit, lambda: "gpu"
     from hzlib.optim.sharding import device_mesh
 
-    training(device_mesh()), sampling(device_mesh()), projection()
+    training(device_mesh()), sampling(device_mesh()), projection(), family(), state_vectors()
     print(json.dumps({"made": [*made], "lowered": [*lowered], "rounded": [*rounded]}))
 
 

@@ -10,7 +10,6 @@ import pytest
 
 pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
-PACKAGES = "network", "dmrg", "vmc", "model", "optim", "train"
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +21,8 @@ def programs():
 def test_every_jitted_kernel_lowers_for_cuda(programs):
     asking = re.compile(r"jax\.jit[(,\n]|\bcompiled\(")
     files = {
-        f"{package}/{path.name}"
-        for package in PACKAGES
-        for path in (ROOT / "hzlib" / package).glob("*.py")
+        str(path.relative_to(ROOT / "hzlib"))
+        for path in (ROOT / "hzlib").rglob("*.py")
         if asking.search(path.read_text())
     }
     assert {place.partition(":")[0] for place in programs["lowered"]} == files - {
