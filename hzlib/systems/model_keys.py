@@ -85,6 +85,8 @@ def check_settings(settings: Mapping[str, Any], lattice: Lattice) -> None:
     for short, full in ("h", "h" + axis), ("B", "B" + axis), ("D", "Dz"):
         if short != full and short in settings and full in settings:
             raise BadInput(f"here {short} means {full}. Keep one of the two.")
+    if isinstance(settings.get("g"), tuple) and settings.keys() & {"gx", "gy", "gz"}:
+        raise BadInput("g is a whole matrix, so gx, gy and gz have no place. Keep one of the two.")
     if name == "kitaev" and (not lattice.nearest or lattice.nearest[0].axis is None):
         raise BadInput(
             "the kitaev model needs three kinds of bond. "

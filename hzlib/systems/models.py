@@ -185,7 +185,9 @@ class LatticeModel:
         anisotropy = np.diag([self._get("E"), -self._get("E"), self._get("single_ion")])
         total = parts["single_ion"] + operator**2 * anisotropy
         parts["single_ion"] = np.broadcast_to(total, (n_sites, 3, 3))
-        parts["g"] = np.broadcast_to(np.diag(self._vector("g", "xyz", DEFAULT_G)), (n_sites, 3, 3))
+        is_matrix = isinstance(g := self._get("g"), tuple)
+        g = g if is_matrix else np.diag(self._vector("g", "xyz", DEFAULT_G))
+        parts["g"] = np.broadcast_to(g, (n_sites, 3, 3))
         if not self.settings.keys() & {"B", "Bx", "By", "Bz"}:
             return []
         magnetic, note = zeeman(self._field("B")[None], parts["g"][:1], units)

@@ -7,7 +7,7 @@ from functools import cache
 DEFAULT_G = 2.0023
 
 _SPELLINGS = {
-    "meV": r"meV|mev|MEV|Mev",
+    "meV": r"(?i:mev)",
     "eV": r"(?i:ev)",
     "K": r"(?i:k|kelvins?)",
     "cm-1": r"(?i:cm\^?\{?\(?-1\)?\}?|1?/cm|wavenumbers?)",

@@ -115,6 +115,7 @@ def test_rustworkx_json_is_read_as_it_writes_it(read):
     [
         ("name", [0, 1, 2]),
         ("name", "abc"),
+        ("name", [0.0, "1", 2]),
         ("id", "abc"),
         ("name", [{"index": k} for k in range(3)]),
     ],

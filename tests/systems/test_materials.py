@@ -8,6 +8,7 @@ import pytest
 import hzlib
 from hzlib.ed.exact import lowest_energies
 from hzlib.systems import units
+from hzlib.systems.load import rebuilt
 from tests.dense import SHARED, dense_matrix, needs_shared, terms_matrix
 from tests.systems.examples import TB2J
 from tests.systems.test_cells import same_up_to_labels, spectrum
@@ -31,6 +32,9 @@ def test_a_g_tensor_stands_between_the_field_and_the_spin():
     system = hzlib.hamiltonian(n_sites=2, units="K", B=[1, 0, 0], g=[g, 2], field=0.5)
     expected = 0.67171381563 * np.array([g[0], [2, 0, 0]]) + [0, 0, 0.5]
     np.testing.assert_allclose(system.field, expected)
+    spec = hzlib.hamiltonian("chain:4,units=K,Bx=1,h=0.5", g=g, spin=[1, 1, 0.5, 1])
+    np.testing.assert_allclose(rebuilt(spec, {}).field, [expected[0]] * 4)
+    assert spec.spins.tolist() == [1, 1, 0.5, 1]
 
 
 @pytest.mark.parametrize("convention", FACTORS)

@@ -18,10 +18,16 @@ from hzlib.systems.names import BadInput, listed, plain, quoted, within
 _COMMENT = re.compile(r"(?:(?<![^\s,;|])[#!%]|(?<!\S)//).*")
 _NAME = re.compile(
     r"(?:^|[,;(]|\s(?=[^\s=]+\s*=))\s*+"
-    r"(-?2?[^\W\d][\w'’ /-]{0,40}?(?:[(\[][^][()]{1,12}[)\]])?)\s*[:=]+"
+    r"(-?2?[^\W\d][\w'’ /-]{0,40}?(?:[(\[][^][()]{1,12}[)\]])?)\s*(?!(?<=\d):\d)[:=]+>?"
 )
 _NO_SIGN = re.compile(r"([^\W\d][\w-]*?)(?:[\s,;]+|-(?=\d))(.+)")
-_SPIN_IN_PROSE = re.compile(r"\bspins?[- ]([0-9](?:/2)?\b.*)", re.IGNORECASE)
+_IN_PROSE = re.compile(
+    r"(?i)\b(spin)s?[- ](?:is )?([0-9](?:/2)?\b.*)|\b(offset) (?:is |of )?([-+\u2212]?\.?[0-9].*)"
+)
+# In a sentence such as `fitted at T = 2 K`, only these words make a directive.
+_TELLING = re.compile(
+    r"(?i).*\b(offset|constant|shift|scaled?|(pre)?factor|spins?|field|units?|convention|[shbgd]$).*"
+)
 _FORMULA = re.compile(r"(?:[-\u2212\u2013]|\+?\s*\d).*(?:[Σ∑σ]|sum|S).*")
 _ALWAYS = {"convention", "units", "unit", "vartype", "periodic", "boundary", "size", "cluster"}
 _SITES = {"n", "nsites", "sites", "nspins", "nodes", "vertices", "qubits", "nqubits", "numqubits"}
@@ -64,8 +70,8 @@ def _statements(remark: str) -> Iterator[tuple[str, str]]:
     """`name: value` or `name = value`, several to a line; a known name may lack the sign."""
     remark = remark[:500].replace('"', "").lstrip("#!%/*|;, \t").rstrip(",;| \t")
     marks = list(_NAME.finditer(remark))
-    if marks and unknown.is_descriptive(marks[0][1]) and plain(marks[0][1]) not in _ALWAYS:
-        marks = [mark for mark in marks if plain(mark[1]) in _ALWAYS | _OFFSET]
+    if marks and unknown.is_descriptive(marks[0][1]):
+        marks = [mark for mark in marks if _TELLING.fullmatch(mark[1]) and mark is not marks[0]]
     pairs = [
         (mark[1], remark[mark.end() : after.start() if after else None])
         for mark, after in itertools.zip_longest(marks, marks[1:])
@@ -73,8 +79,8 @@ def _statements(remark: str) -> Iterator[tuple[str, str]]:
     bare = None if marks else _NO_SIGN.fullmatch(remark)
     if bare and unknown.is_physical(bare[1]) and _is_value(bare[2]):
         pairs = [(bare[1], bare[2])]
-    elif not marks and (spin := _SPIN_IN_PROSE.search(remark)):
-        pairs = [("spin", spin[1])]
+    elif not marks and (prose := _IN_PROSE.search(remark)):
+        pairs = [(prose[1] or prose[3], prose[2] or prose[4])]
     for name, value in pairs:
         value = value.strip(" \t,;").removesuffix(".")
         value = value.removesuffix(")") if value.count(")") > value.count("(") else value
@@ -82,7 +88,8 @@ def _statements(remark: str) -> Iterator[tuple[str, str]]:
         # Prose may follow, as in `S = 1 Haldane chain`.
         starts_so = unknown.is_physical(name) and _is_value(value.partition(" ")[0])
         counts = _is_value(value) or is_formula or starts_so or value and plain(name) in _ALWAYS
-        if counts and not unknown.is_descriptive(name):
+        is_sentence = len(name.split()) > 2 and not _TELLING.fullmatch(name)
+        if counts and not is_sentence and not unknown.is_descriptive(name):
             yield "formula" if is_formula else name.strip(), value
 
 

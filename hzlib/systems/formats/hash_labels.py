@@ -32,8 +32,8 @@ def with_quoted_labels(text: str, header: Header) -> str:
         first = cells[0]
         if first.startswith("#") and (0 not in ends or first not in known):
             among_such = any(site.startswith("#") for site in known)
-            is_number = rows.looks_numeric(first[1:])
-            if 0 not in ends or first[1:] in known or not among_such and has_numbers == is_number:
+            is_usual = has_numbers and rows.looks_numeric(first[1:]) and not among_such
+            if 0 not in ends or first[1:] in known or is_usual:
                 continue
             if not among_such:
                 raise BadInput(

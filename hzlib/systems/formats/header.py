@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from hzlib.config.systems import ReadOptions
@@ -112,7 +113,7 @@ def _parsed(line: Line) -> Header | None:
             continue
         spaced = re.sub(r"\s+(?=[(\[])", "", text) if delimiter == " " else text
         names = rows.split(spaced, delimiter)
-        parts = [_UNIT.fullmatch(name[:100]) for name in names]
+        parts = [_UNIT.fullmatch(unicodedata.normalize("NFKC", name[:100])) for name in names]
         bare = [part[1] if part else name for name, part in zip(names, parts, strict=True)]
         roles = _roles(bare)
         known = sum(role[:1] in ("i", "j", "J", "D", "h", "B") or role == "spin" for role in roles)

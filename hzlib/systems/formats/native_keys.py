@@ -44,7 +44,15 @@ def read_keys(document: Mapping[Any, Any], options: ReadOptions) -> dict[str, An
     extra = {key: keys.pop(key) for key in list(keys) if key not in _NAMES}
     # HamiltonZero writes the adjacency matrix beside a dense J.
     adjacency = {"coupling": keys.pop("coupling")} if _is_adjacency(keys) else {}
+    rows = keys["exchange"] if values.is_list(keys.get("exchange")) else ()
+    has_matrices = (
+        any(values.is_list(row) and len(row) == 3 and values.is_list(row[2]) for row in rows)
+        if extra
+        else False
+    )
     for key, value in extra.items():
+        if plain(key) == "model" and isinstance(value, str) and has_matrices:
+            continue  # The bonds spell the model out; a plain J beside "ising" would not.
         meant = None if unknown.is_descriptive(key) else _meant_key(plain(key), value)
         if meant or unknown.could_matter(key, value):
             hint = f"Did you mean {meant!r}? " if meant else ""

@@ -70,11 +70,19 @@ def _identified(nodes: Items, edges: Items) -> tuple[Items, Items]:
     names = [node.get("name") for node in nodes]
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         names = list(range(len(nodes)))
+    known = set(names)
 
     def node_of(end: Any) -> Any:
         # A simulation replaces each end by the node itself.
         end = end.get("index", end.get("name")) if isinstance(end, Mapping) else end
-        return names[end] if type(end) is int and 0 <= end < len(names) else end
+        if isinstance(end, str) and end in known:
+            return end
+        place = values.as_number(str(end)[:30])
+        return (
+            names[int(place)]
+            if place is not None and place.is_integer() and 0 <= place < len(names)
+            else end
+        )
 
     linked = [
         {

@@ -9,7 +9,7 @@ from typing import Any
 from hzlib.config.systems import ReadOptions
 from hzlib.systems import checks, lattices, limits
 from hzlib.systems.conventions import convention_of
-from hzlib.systems.formats import extent, unknown, values
+from hzlib.systems.formats import extent, onsite, unknown, values
 from hzlib.systems.formats.description import DESCRIPTION, assemble, described, json_ready
 from hzlib.systems.formats.sweeps import with_values
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -185,7 +185,10 @@ def _choices(keys: Mapping[str, Any]) -> tuple[dict[str, list[Any]], list[str]]:
             swept += [key] * is_swept
             choices[key] = [_setting(key, item, own_axes) for item in given]
             if not choices[key] or len(set(choices[key])) < len(choices[key]):
-                raise BadInput("a sweep needs one or more values, all different.")
+                raise BadInput(
+                    "a list is a sweep, which needs one or more values, all different. "
+                    "A vector is given by its parts, such as hx and hz."
+                )
             if key == "lattice":
                 axes, *others = {lattices.named(name).n_axes for name in choices[key]}
                 if others:
@@ -202,6 +205,11 @@ def _listed(key: str, value: Any, axes: int) -> tuple[list[Any], bool]:
         return [value], False
     if key == "spin" and len(value) == 1 and values.is_list(value[0]):
         return list(value), False
+    # A sweep has no repeats, so these are the sites' spins.
+    if key == "spin" and len(set(map(str, value))) < len(value):
+        return [value], False
+    if key == "g" and len(value) == 3 and all(map(values.is_list, value)):
+        return [value], False
     is_flat = not any(values.is_list(item) or re.search("[xyzX×]", str(item)) for item in value)
     if is_flat and (key in ("size", "periodic") and axes > 1 or key == "direction"):
         return [value], False
@@ -230,6 +238,8 @@ def _setting(key: str, value: Any, axes: int) -> Any:
             spins = [values.number(word) for word in extent.words(value)]
             checked = tuple(checks.spins(spins or 0, len(spins)).tolist())
             return checked if len(checked) > 1 else checked[0]
+        case "g" if values.is_list(value):
+            return tuple(map(tuple, onsite.of_one_site("g", value).tolist()))
         case "direction":
             return _direction(value)
     return values.number(value)

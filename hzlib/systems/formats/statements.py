@@ -64,6 +64,8 @@ def _extent(cell: UnitCell, keys: Mapping[str, Any], options: ReadOptions) -> di
     """The options take the place of what the file says."""
     chosen = {name: keys[name] for name in extent.KEYS if name in keys}
     if options.size or options.cluster:
+        if "cluster" in chosen:
+            chosen.setdefault("periodic", True)
         chosen = {name: value for name, value in chosen.items() if name not in ("size", "cluster")}
     chosen |= {
         name: own for name in ("size", "cluster", "periodic") if (own := getattr(options, name))

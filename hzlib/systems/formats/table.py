@@ -60,6 +60,7 @@ def read_table(text: str, header: Header, options: ReadOptions) -> Hamiltonian:
     first, second = sites[: len(first)], sites[len(first) :]
     limits.check_size(len(nodes), len(second))
     stated.check(len(nodes))
+    _refuse_second_header(header, nodes, first[is_bond], second, lines[is_bond])
 
     columns, keys, notes = _in_one_unit(columns, header, stated, options)
     columns, shifts = _shifts(columns, header, options, is_bond, lines)
@@ -73,6 +74,16 @@ def read_table(text: str, header: Header, options: ReadOptions) -> Hamiltonian:
     cell = UnitCell(len(nodes), ends, shifts, exchange, on_sites=given, labels=nodes)
     notes = [_columns_note(header), *notes, *named.notes(), *assumed]
     return statements.finished(cell, keys, options, place, "bond table", notes, warnings=warnings)
+
+
+def _refuse_second_header(
+    header: Header, nodes: list[Any], first: np.ndarray, second: np.ndarray, lines: np.ndarray
+) -> None:
+    """A row `i,hz` would pass for a bond between two sites with these names."""
+    if (name := header.names[header.roles.index("i")]) in nodes:
+        is_column = np.array([bool(components.component(node)) for node in nodes])
+        problem = "this is a second header. Join the tables: one header can name all the columns."
+        _refuse((first == nodes.index(name)) & is_column[second], lines, problem)
 
 
 def _in_one_unit(

@@ -63,6 +63,8 @@ def read_columns(
 def _could_matter(name: str, cells: Sequence[str]) -> bool:
     """Remarks may hold the odd number, and a column that counts the rows holds whole ones."""
     filled = {cell.strip() for cell in cells} - {"", "-"}
+    if plain(name) == "sign":
+        return any(cell.strip() for cell in cells)
     if plain(name) in _COUNTERS and all(cell.isdecimal() for cell in filled):
         return False
     if plain(name) not in _COUNTERS and unknown.is_descriptive(name):
