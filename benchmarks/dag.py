@@ -32,12 +32,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryDirectory() as campaign:
         Path(empty, "Snakefile").touch()
         write_project(Path(campaign))
-        cluster = "--profile", "slurm", "--configfile", "config/cluster.yaml"
+        cluster = "--profile", "slurm", "--configfile", "config/large-pool.yaml"
         # In turns, so that both meet the same load; the first pair warms the disk's cache.
         pairs = [
             (dry_run(Path(empty)), dry_run(Path(campaign), *cluster)) for _ in range(REPEATS + 1)
         ]
-    print(f"| Median of {REPEATS} | Empty Snakefile, s | config/cluster.yaml, s | Ratio | Target |")
+    print(
+        f"| Median of {REPEATS} | Empty Snakefile, s | config/large-pool.yaml, s | Ratio | Target |"
+    )
     print("|---|---|---|---|---|")
     for index, clock in enumerate(["Wall time", "CPU time"]):
         bare, full = (statistics.median(pair[k][index] for pair in pairs[1:]) for k in (0, 1))

@@ -1,5 +1,5 @@
-# A campaign for a cluster: 5,000 generated systems of 2–64 spins to train on, with 8 GPUs, and
-# 5,000 disordered chains to solve.
+# A campaign for a cluster: the phase diagram of the periodic 10×10 J1–J2 model, from one model
+# that 8 GPUs train together. docs/families.md describes it.
 #
 #   snakemake --profile slurm --configfile config/cluster.yaml
 #
@@ -8,37 +8,26 @@
 outdir: results-cluster
 
 systems:
-  - tag: disordered_chain
-    lattice: chain
-    size: [2, 4, 6, 8, 12, 16, 24, 32, 48, 64]
-    J_disorder: 0.6
-    h_disorder: 0.5
-    seed: 1..500
-
-pool:
-  size: 5000
-  shard_size: 250
-  min_sites: 2
-  max_sites: 64
-  include: []
-
-model:
-  width: 256
-  layers: 6
-
-burn_in:
-  steps: 64
+  - tag: j1j2_10x10
+    lattice: square
+    size: 10x10
+    periodic: true
+    J2: 0.3..0.7..0.01
+    train: true
 
 train:
-  init: random
-  steps: 100000
-  checkpoint_every: 500
-  batch: 8
-  optimizer:
-    decay_steps: 100000
+  steps: 0 # of the general model, which this campaign does not use
+  checkpoint_every: 100
+  family:
+    seconds: 14400
+    refine: [{ J2: 0.5 }]
 
+# The budget of each point that is refined.
 finetune:
-  seconds: 30
+  seconds: 3600
+
+evaluate:
+  observables: true
 
 batches: 8
 
@@ -49,10 +38,9 @@ cluster:
   gpu_model: null
   nodes: 2
   gpus: 4
-  cpu_only: [] # evaluate computes on the CPU; list it here to spare its GPUs
   unusable_gpu: stop
-  burn_in: { cpus: 4, memory_mb: 16000, minutes: 240 }
+  burn_in: { cpus: 8, memory_mb: 32000, minutes: 240 }
   train: { cpus: 16, memory_mb: 64000, minutes: 720 }
-  finetune: { cpus: 8, memory_mb: 16000, minutes: 240 }
-  evaluate: { cpus: 8, memory_mb: 16000, minutes: 240 }
+  finetune: { cpus: 8, memory_mb: 32000, minutes: 480 }
+  evaluate: { cpus: 8, memory_mb: 32000, minutes: 240 }
   other: { cpus: 1, memory_mb: 4000, minutes: 30 }

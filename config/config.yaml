@@ -1,4 +1,4 @@
-# The default campaign, sized for five minutes on two cores. `snakemake --configfile mine.yaml`
+# The default campaign, sized for six minutes on two cores. `snakemake --configfile mine.yaml`
 # replaces only the keys that mine.yaml names. docs/campaigns.md describes them all.
 
 outdir: results
@@ -8,9 +8,11 @@ seed: 0
 systems:
   - config/systems/varbench.yaml
   - config/systems/disordered.yaml
+  # A small phase diagram, from one model that is trained for it: see docs/families.md.
+  - { tag: j1j2_6x6, lattice: square, size: 6x6, periodic: true, J2: 0.3..0.55..0.05, train: true }
 
-# What to train on. `systems` are trained on only if they are listed under `include` too, as they
-# are here, so the gaps of this campaign's `model_energy` are in-sample.
+# What the general model trains on. `systems` count only if they are listed under `include` too, as
+# the two files are, so the gaps of this campaign's `model_energy` are in-sample.
 pool:
   size: 24
   shard_size: 24
@@ -26,9 +28,11 @@ burn_in:
 
 train:
   init: pretrained
-  steps: 400
+  steps: 100
   checkpoint_every: 100
   estimator: vmc
+  family:
+    seconds: 120 # for each entry of `systems` that has `train: true`
 
 # Budgets for each system.
 finetune:

@@ -8,6 +8,10 @@
 outdir: results-pretrain
 seed: 0
 
+systems:
+  - config/systems/varbench.yaml
+  - config/systems/disordered.yaml
+
 # All the random families, each system drawn once, relabelled and rotated. Nothing else is included.
 pool:
   size: 0

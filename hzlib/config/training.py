@@ -43,7 +43,7 @@ class BurnInSettings(Section):
 class FamilySettings(Section):
     """The model of each entry of `systems` that has `train: true`."""
 
-    seconds: float = Field(600.0, gt=0, description="each family's budget; chooses the next three")
+    seconds: float = Field(120.0, gt=0, description="each family's budget; chooses the next three")
     steps: int | None = Field(None, ge=1, description="more steps go on from the checkpoint")
     samples: int | None = Field(None, ge=2, le=1024, description="at each trained point, in a step")
     bond_dimension: int | None = Field(None, ge=2, le=128, description="χ of the projected tree")

@@ -29,8 +29,17 @@ def site(tmp_path):
     return Site(tmp_path / "clone")
 
 
-def test_the_cluster_campaign_fans_out_and_asks_for_gpus_on_three_rules(site):
+def test_the_cluster_campaign_trains_one_family_on_two_nodes(site):
     output = site.run("--dry-run", "--profile", "slurm", config="config/cluster.yaml")
+    once = dict.fromkeys(["load_systems", "initial_model", "burn_in", "train", "report"], 1)
+    assert jobs_in(output) == once | {"finetune": 8, "evaluate": 8}
+    (train,) = re.findall(r"^rule train:\n(?: .*\n)*", output, re.M)
+    assert all(word in train for word in ("families/j1j2_10x10/model.eqx", "gpu:4", "nodes=2"))
+
+
+@pytest.mark.slow
+def test_a_large_pool_fans_out_and_asks_for_gpus_on_three_rules(site):
+    output = site.run("--dry-run", "--profile", "slurm", config="config/large-pool.yaml")
     fanned = {"pool_shard": 20, "burn_in": 8, "finetune": 8, "evaluate": 8}
     assert jobs_in(output) == dict.fromkeys(STAGES, 1) | fanned
     jobs = re.findall(r"^rule (\w+):\n(?: .*\n)*? +resources: .*gres=([\w:]+)", output, re.M)
@@ -61,6 +70,7 @@ def test_every_stage_can_be_named(site, train, arguments, rules):
         ({"seed": 3}, True),
         ({"systems": "chain:4", "pool": None}, False),
         ({"systems": "chain:4", "train": {"steps": 400}}, True),
+        ({"systems": "chain:4", "train.family.seconds": 60}, False),
         ({"systems": "chain:4", "pool.size": 3}, True),
     ],
 )

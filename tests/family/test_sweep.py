@@ -82,7 +82,9 @@ def test_branches_of_another_sector_or_kind_overlap_their_neighbours():
     ],
 )
 def test_a_family_that_gains_nothing_says_why(spec, words):
-    assert words in start_of(*family(spec), FamilySettings(), Machine(2, False), 0).reason
+    assert (
+        words in start_of(*family(spec), FamilySettings(seconds=6000), Machine(2, False), 0).reason
+    )
 
 
 def test_a_coupling_that_is_not_linear_is_noticed():
