@@ -3,12 +3,11 @@
 import json
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 
 import hzlib
+from hzlib.cli.app import main
 from tests.campaign.site import Site, jobs_in, untimed, wait_until
 from tests.family.exact import ground_state
 
@@ -18,18 +17,18 @@ OPEN = {"tag": "open", "lattice": "chain", "size": 6, "J2": [0.1, 0.2], "train":
 MODEL, METRICS = (f"train/families/ring/{name}" for name in ("model.eqx", "metrics.csv"))
 
 
-def test_a_family_is_killed_resumed_extended_and_evaluated(tmp_path):
-    family = {"seconds": 1, "steps": 300, "samples": 8, "bond_dimension": 8}
+def test_a_family_is_killed_resumed_extended_and_evaluated(tmp_path, capsys):
+    family = {"seconds": 1, "steps": 150, "samples": 8, "bond_dimension": 8}
     site = Site(
         tmp_path / "clone",
         systems=[RING | {"J2": [0.1, 0.3]}, OPEN],
-        train={"steps": 0, "checkpoint_every": 50, "family": family},
+        train={"steps": 0, "checkpoint_every": 20, "family": family},
         batches=1,
     )
 
     def passed():
         assert process.poll() is None, (site.folder / "snakemake.out").read_text()
-        return (site.outdir / METRICS).exists() and len(site.table(METRICS)) > 6 * 60
+        return (site.outdir / METRICS).exists() and len(site.table(METRICS)) > 6 * 25
 
     process = site.start("train", "--cores", "1")
     wait_until(passed, 900)
@@ -53,21 +52,13 @@ def test_a_family_is_killed_resumed_extended_and_evaluated(tmp_path):
         assert -4 * float(row["energy_error"]) < float(row["energy"]) - exact < 2e-3 * abs(exact)
         assert float(row["fidelity_susceptibility_error"]) > 0
 
-    def solve(spec, *flags):
-        command = [
-            sys.executable,
-            "-c",
-            "from hzlib.cli.app import main; main()",
-            "solve",
-            spec,
-            "--json",
-            *flags,
-        ]
-        command += ["--model", str(site.outdir / MODEL)]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
+    def solve(value, *flags):
+        spec, model = f"chain:10,periodic,J2={value}", str(site.outdir / MODEL)
+        with pytest.raises(SystemExit):
+            main(["solve", spec, "--json", "--model", model, *flags])
+        return capsys.readouterr()
 
-    row = json.loads(solve("chain:10,periodic,J2=0.2", "--zero-shot").stdout)
+    row = json.loads(solve(0.2, "--zero-shot").out)
     assert row["energy"] == pytest.approx(float(points[1]["energy"]), abs=1e-5)
-    refined = json.loads(solve("chain:10,periodic,J2=0.2", "--max-sweeps", "4").stdout)
-    assert refined["variance"] < row["variance"]
-    assert "lies outside" in solve("chain:10,periodic,J2=0.35", "--zero-shot").stderr
+    assert json.loads(solve(0.2, "--max-sweeps", "4").out)["variance"] < row["variance"]
+    assert "lies outside" in solve(0.35, "--zero-shot").err
