@@ -154,13 +154,16 @@ def _structure_factor(arrays: Arrays, room: int) -> dict[str, Any]:
     side = 1 + np.argmax(np.diff(q[:, -1], append=-np.inf) <= 0)
     size = side ** len(axes)
     through = q[totals[:size].argmax(), 2:]
+    # Of the equal peaks, the nearest to the origin, and on its positive side.
+    peaks = q[totals >= totals.max() - 1e-9 * abs(totals.max())]
+    peak = peaks[np.argmin(np.linalg.norm(peaks, axis=1) - 1e-3 * peaks.sum(1))]
     shown = np.flatnonzero(np.isclose(q[:, 2:], through).all(1))
     return {
         "axes": axes,
         "plane": through.tolist(),
         "lines": [np.unique(q[:size, k]).tolist() for k in range(min(len(axes), 2))],
         "others": q[shown[shown >= size], :2],
-        "peak": [*q[totals.argmax()], totals.max()],
+        "peak": [*peak, totals.max()],
     } | {key: one[shown] for key, one in sums.items()}
 
 

@@ -131,7 +131,7 @@ def test_the_extrapolation_runs_through_its_points_to_zero(report):
     figure = report.figure("system", "Extrapolation")
     fit = [row for row in report.table(figure) if row["curve"] == "fit"]
     assert (numbers(fit, "variance"), numbers(fit, "energy")) == ([0, 0.4], [-10, -9.6])
-    expect(figure).to_contain_text("E → -10 ± 0.03")
+    expect(figure).to_contain_text("E → -10.000 ± 0.030")
 
 
 def test_a_familys_curves_are_broken_where_its_branch_changes(report):
@@ -175,7 +175,7 @@ def test_the_spectrum_at_pi_peaks_at_the_triplet(report):
 def test_a_projected_state_has_errors_and_its_optimisation(report):
     system = report.system("projected")
     expect(system.locator(".answer")).to_contain_text("E = -2.795 ± 0.012")
-    expect(system.locator("dl")).to_contain_text("mc_energy-2.8 ± 0.25")
+    expect(system.locator("dl")).to_contain_text("mc_energy-2.80 ± 0.25")
     figure = report.figure("system", "Energy of the projected state")
     assert figure.locator(".yerror").count() == 10
     assert "plain tree" in figure.locator(".legendtext").all_text_contents()

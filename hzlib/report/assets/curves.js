@@ -20,7 +20,10 @@ function axisLayout(axis, values, theme) {
     const inside = tickvals.filter((tick) => low <= tick && tick <= high);
     return { ...layout, tickvals: inside.length > 1 ? inside : distinct(values), exponentformat: "none" };
   }
-  if (axis.log) return { ...layout, minexponent: 3, minorloglabels: "complete", dtick: high > 30 * low && high < 1e5 * low ? 1 : undefined };
+  if (axis.log) {
+    const dtick = high < 8 * low || high > 1e5 * low ? undefined : high < 300 * low ? "D2" : 1;
+    return { ...layout, dtick, minorloglabels: "complete", exponentformat: low > 1e-3 && high < 1e4 ? "none" : "power" };
+  }
   if (axis.zero) layout.rangemode = "tozero";
   if (axis.whole && high - low < 7) layout.dtick = 1;
   // Values that agree to rounding are one value.

@@ -57,6 +57,8 @@ function withError(value, error, plainDigits) {
     return Object.keys(value).map((name) => `${name} = ${withError(value[name], error[name])}`).join(", ");
   }
   if (!(Number.isFinite(value) && Number.isFinite(error) && error > 0)) return written(value, plainDigits);
+  const decimals = 1 - Math.floor(Math.log10(error));
+  if (decimals >= 0 && decimals <= 7 && Math.abs(value) < 1e9) return `${value.toFixed(decimals)} ± ${error.toFixed(decimals)}`;
   const digits = Math.floor(Math.log10(Math.abs(value))) - Math.floor(Math.log10(error)) + 2;
   return `${written(value, Math.min(Math.max(digits, 1), 12))} ± ${written(error, 2)}`;
 }
@@ -80,7 +82,7 @@ function stepButton(label, step) {
 }
 
 const DIGITS = new Map([
-  ...["seconds", "relative_gap", "v_score", "variance", "tau", "discarded_weight"].map((name) => [name, 3]),
+  ...["seconds", "relative_gap", "v_score", "variance", "tau", "discarded_weight", "reduced_chi_squared"].map((name) => [name, 3]),
   ...["r_hat", "gap", "fidelity_susceptibility", "total_sz", "total_s2", "effective_samples"].map((name) => [name, 5]),
 ]);
 

@@ -34,8 +34,8 @@ function thermalFigures(systems) {
       const measured = pointsOf(system, "data/temperatures", `data/${name}`), own = systems.length > 1 ? system.tag : "";
       const points = pointsOf(system, "temperatures", name);
       return [
+        { name: own || (measured.length ? "calculated" : ""), points, colour, style: measured.length && points.length > 5 ? "line" : null },
         { name: `measured ${own}`.trim(), points: measured, style: "dots", colour: systems.length > 1 ? colour : 1 },
-        { name: own || (measured.length ? "calculated" : ""), points, colour, style: measured.length && points.length > 20 ? "line" : null },
       ];
     });
     const view = (log) => [`${log ? "logarithmic" : "linear"} T`, () => curves({
@@ -85,7 +85,7 @@ function dynamicsFigures([{ arrays, cell: own }]) {
   const views = (plot) => [["sum of components", [0, 1, 2], ""], ...AXES.map((a, k) => [a + a, [k], a + a])].map(([name, components, mark]) => [
     name, () => plot(components, {
       name: "structure_factor", zero: true,
-      label: inUnits(markup`<i>S</i><sup>${mark}</sup>(<i>q</i>, <i>ω</i>)`, units && `1/${units}`),
+      label: inUnits(markup`<i>S</i>${mark && markup`<sup>${mark}</sup>`}(<i>q</i>, <i>ω</i>)`, units && `1/${units}`),
     }),
   ]);
   const map = (components, z) => {

@@ -66,7 +66,7 @@ function styled(plot, theme, size) {
       hoverlabel: { bgcolor: theme.paper, bordercolor: theme.faint, font: { color: theme.ink } },
       modebar: { bgcolor: theme.paper, color: theme.faint, activecolor: theme.ink },
       margin: { l: 10, r: 12, t: 26, b: 10 },
-      legend: { orientation: "h", x: 0, yref: "container", y: 0, yanchor: "bottom", maxheight: 0.4 },
+      legend: { orientation: "h", x: 0, yref: "container", y: 0, yanchor: "bottom", maxheight: 0.4, tracegroupgap: 0 },
       // A finger that drags should scroll the page.
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
       ...layout,
@@ -86,7 +86,7 @@ async function image(plot, area, title, subject, format) {
     title: { text, font: { size: 15 }, yref: "container", y: 1, yanchor: "top", pad: { t: 26 } },
     font: { ...layout.font, size: 15 }, margin: { l: 20, r: 24, t: 24 + 20 * text.split("<br>").length, b: 20 },
     // Curves are named beside the frame. A lattice has its colour bar there.
-    legend: layout.xaxis.visible === false ? layout.legend : {},
+    legend: layout.xaxis.visible === false ? layout.legend : { tracegroupgap: 0 },
   });
   const options = { format, ...size, scale: format === "png" ? PNG_SCALE : 1, imageDataOnly: true };
   await plotlyLoads;
