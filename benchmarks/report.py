@@ -36,12 +36,12 @@ def use(page: Path, chromium: str) -> None:
     with sync_playwright() as playwright:
         arguments = [f"--disable-{feature}" for feature in QUIET]
         tab = playwright.chromium.launch(executable_path=chromium, args=arguments).new_page()
+        tab.wait_for_timeout(5000)  # the browser's own start is no part of it
         began = time.perf_counter()
-        tab.goto(page.as_uri())
-        tab.wait_for_selector("#system dl")
-        print(f"tables and the first system: {time.perf_counter() - began:.1f} s")
-        tab.wait_for_selector(".main-svg")
-        print(f"first figure: {time.perf_counter() - began:.1f} s")
+        tab.goto(page.as_uri(), timeout=0)
+        for name, part in ("tables and a system", "#system dl"), ("first figure", ".main-svg"):
+            tab.wait_for_selector(part, timeout=0)
+            print(f"{name}: {time.perf_counter() - began:.1f} s")
         sorting = """() => {
             const began = performance.now();
             document.querySelector("#summary th button").click();

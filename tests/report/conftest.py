@@ -103,6 +103,8 @@ def named(spec, tag, **changes):
 def many_kinds():
     ring = named("chain:8,periodic", "ring")
     broken, stuck = named("chain:3", "failed"), named("chain:3", "stuck")
+    dimer = named("chain:2", "dimer")
+    stages = {"stages/bond_dimension": np.array([1, 2]), "stages/energy": np.array([-0.25, -0.75])}
     maxcut = {"n_sites": 5, "tag": "maxcut", "cut_offset": 2.5}
     maxcut["exchange"] = [[i, (i + 1) % 5, [0, 0, 2]] for i in range(5)]
     hostile = [
@@ -118,6 +120,7 @@ def many_kinds():
         *solved([named("cubic:2x2x2", "cube"), named("chain:1,h=1", "lone")]),
         *solved([hzlib.hamiltonian(maxcut), hzlib.hamiltonian({"n_sites": 3, "field": 0})]),
         projected(*solved([named("chain:6,periodic", "projected")])[0]),
+        (dimer, Result(describe(dimer) | {"energy": -0.75, "reference_energy": -0.75}, stages)),
         extrapolated(named("chain:3", "extrapolated")),
         (broken, failure(broken, "It broke.")),
         (stuck, Result(describe(stuck) | {"converged": False, "warnings": [unconfirmed]})),

@@ -33,6 +33,11 @@ def test_the_distance_from_the_reference_ends_at_the_exact_result(report):
     assert figure.locator(".scatterlayer .point").count() == len(rows)
     expect(system).to_contain_text("-11.2284832 (exact), from VarBench, given to 9 digits")
     expect(system).to_contain_text("Its digits resolve nothing below 4e-9")
+    # A logarithmic axis has no place for an energy that equals the reference, yet it is drawn.
+    report.system("dimer")
+    figure = report.figure("system", "Distance from the reference")
+    assert numbers(report.table(figure), "relative_gap") == pytest.approx([2 / 3, 0])
+    assert figure.locator(".scatterlayer .point").count() == 2
 
 
 def test_a_heat_map_is_saved_with_its_title_axes_and_data(report):

@@ -22,7 +22,7 @@ function distanceFigure(row, points) {
     const hint = lost ? "equal to within rounding" : distance < 0 ? "below the reference" : null;
     return { x, y: distance, drawnAt: Math.max(Math.abs(distance), ROUNDING), hint, symbol: hint ? "triangle-down" : null };
   });
-  if (!floor || distances.length < 2) return null;
+  if (!floor || distances.length < (reference === null ? 2 : 1)) return null;
   const name = reference === null ? "final energy" : "reference", symbol = reference === null ? "final" : "ref";
   const y = { name: "relative_gap", log: true, label: markup`|<i>E</i> − <i>E</i><sub>${symbol}</sub>| / |<i>E</i><sub>${symbol}</sub>|` };
   const caption = reference === null ? "The last stage is the final energy, and so has no point."
