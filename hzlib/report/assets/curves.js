@@ -3,6 +3,7 @@
 const coordinates = (points) => ({ x: points.map((point) => point?.[0] ?? null), y: points.map((point) => point?.[1] ?? null) });
 
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "pentagon", "triangle-left", "hexagram", "triangle-right"];
+const VIRIDIS = ["#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725"];
 const DASHES = ["dash", "dot", "dashdot"];
 const MOST_MARKERS = 120, PIXELS_OF_A_CLICK = 8;
 
@@ -151,7 +152,8 @@ function curves({ x, y, series, levels = [], together = false }) {
 
 // z.values[row][column] stands at y.values[row] and x.values[column], and may be null. So may z.errors.
 // `extra` are [x, y, z, error] between the cells. Those higher than every cell are drawn, as dots.
-function heatMap({ x, y, z, extra = [], square = false }) {
+// A `power` above 1 gives more of the colours to small values.
+function heatMap({ x, y, z, extra = [], square = false, power = 1 }) {
   const across = (column) => (x.names ? x.names[column] : x.values[column]);
 
   function draw(theme) {
@@ -160,7 +162,7 @@ function heatMap({ x, y, z, extra = [], square = false }) {
     const value = z.errors ? "%{z:.4g} ± %{customdata:.2g}" : "%{z:.6~g}";
     // A template, since a text for each cell would be slow. No user's text enters it.
     const hovertemplate = `${x.name} = ${x.names ? "%{text}" : "%{x:.4~g}"}<br>${y.name} = %{y:.4~g}<br>${value}<extra></extra>`;
-    const colours = z.signed ? { zmin: low, zmax: high, colorscale } : { zmin: 0, zmax: high, colorscale: "Viridis" };
+    const colours = z.signed ? { zmin: low, zmax: high, colorscale } : { zmin: 0, zmax: high, colorscale: VIRIDIS.map((colour, k) => [(k / 8) ** power, colour]) };
     const frame = (axis) => ({ ...axisLayout(axis, axis.values, theme), ticks: "outside", mirror: true, constrain: "domain" });
     return {
       traces: [{

@@ -90,7 +90,7 @@ function dynamicsFigures([{ arrays, cell: own }]) {
   ]);
   const map = (components, z) => {
     const matrix = (array) => omega.map((_, w) => array.map((spectrum) => total(spectrum[w], components)));
-    return heatMap({ x: path, y: frequency, z: { ...z, values: matrix(values), errors: sampled ? matrix(errors) : null } });
+    return heatMap({ x: path, y: frequency, z: { ...z, values: matrix(values), errors: sampled ? matrix(errors) : null }, power: 2 });
   };
   // Of a long path, evenly spaced wavevectors.
   const count = Math.min(q.length, q.length > MOST_CURVES ? 5 : MOST_CURVES);
@@ -109,7 +109,7 @@ function dynamicsFigures([{ arrays, cell: own }]) {
     x: path, y: { name, label: symbol, zero: true }, series: [{ points: arrays[name].map((one, k) => ({ x: path.values[k], y: of(one) })) }],
   }));
   return [
-    q.length > MOST_CUTS && omega.length > 1 && figure("Dynamical structure factor", "At zero temperature.", views(map)),
+    q.length > MOST_CUTS && omega.length > 1 && figure("Dynamical structure factor", "At zero temperature. The colours follow its square root, to show weak features.", views(map)),
     figure("Spectra", "At fixed q.", views(cuts)),
     alongPath("static_structure_factor", "Static structure factor", "Summed over the components.", markup`<i>S</i>(<i>q</i>)`, sum),
     alongPath("sum_rule", "Sum rule", "The share of S(q) that lies within these frequencies.", markup`∫ <i>S</i>(<i>q</i>, <i>ω</i>) d<i>ω</i> / <i>S</i>(<i>q</i>)`, (one) => one),
@@ -142,7 +142,7 @@ function showExperiment({ name, rows: source, pictures, warnings }) {
       carried.length < rows.length && note(`To keep the page small, some arrays are only in ${name}.h5.`));
   }
 
-  const columns = source.names.filter((column) => !["warnings", "error", "sweep", "ensemble", "category"].includes(column));
+  const columns = source.names.filter((column) => !["warnings", "error", "question", "sweep", "ensemble", "category"].includes(column));
   const table = pagedTable({ pageSize: 10, rowAttributes: (row) => ({ class: source.state(row) }) });
   section(name, html("h2", {}, title), table.set(source.every, sheetColumns(source, columns, tag)),
     sets.length > 1 && html("div", { class: "controls" }, choice("Draw", names, 0, choose)), holder);
