@@ -125,7 +125,7 @@ def cores(_):
     show_ratio("a sweep at 500 multiplets: time on two cores / on one", *times[::-1], 1 / 1.5)
 
 
-def extrapolation(bench, seconds=6):
+def extrapolation(bench, seconds=4):
     exact = [
         one for one in load_systems([shared("varbench.jsonl")]) if one.reference.kind == "exact"
     ]
@@ -155,12 +155,12 @@ def extrapolation(bench, seconds=6):
 CASES = {
     "chain": chain,
     "square": partial(race, "square:6x6", "block2", 50, 0.5),
-    "j1j2": partial(race, "j1j2_cylinder_12x6", "block2", 50, 0.5),
-    "triangular": partial(race, "triangular_cylinder_12x6", "block2", 50, 0.5),
-    "ring": partial(race, "ring_100", "block2", 50, 0.5),
-    "spin1": partial(race, "spin1_cylinder_10x4", "block2", 50, 0.5),
-    "xxz": partial(race, "xxz_cylinder_10x6", "tenpy_sz", 60, 1 / 3),
-    "cubic": partial(race, "cubic_48", "tenpy_sz", 60, 1 / 3),
+    "j1j2": partial(race, "j1j2_cylinder_12x6", "block2", 35, 0.5),
+    "triangular": partial(race, "triangular_cylinder_12x6", "block2", 35, 0.5),
+    "ring": partial(race, "ring_100", "block2", 35, 0.5),
+    "spin1": partial(race, "spin1_cylinder_10x4", "block2", 35, 0.5),
+    "xxz": partial(race, "xxz_cylinder_10x6", "tenpy_sz", 45, 1 / 3),
+    "cubic": partial(race, "cubic_48", "tenpy_sz", 45, 1 / 3),
     **{case.__name__: case for case in (kagome, cores, extrapolation)},
 }
 

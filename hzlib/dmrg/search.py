@@ -101,8 +101,9 @@ class Search:
         self._sure &= sure
         climbs = self.field.contestants(family, total)
         winner = self._climbs[family.group, total] = race(climbs, self.report) if climbs else None
-        for climb in climbs:
-            self.report(climb)
+        self._lowest = min(
+            filter(None, [self._lowest, *climbs]), key=lambda one: one.value, default=None
+        )
         return winner
 
     def _finished(self, best: Climb) -> tuple[Climb, bool]:

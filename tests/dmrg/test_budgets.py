@@ -58,6 +58,7 @@ def test_an_interrupted_run_goes_on_from_its_last_stage(monkeypatch, tmp_path):
     assert solved(system, checkpoints=saved).stages == after.stages
 
 
+@pytest.mark.slow
 def test_a_bond_that_cannot_fit_is_refused_with_one_that_does(monkeypatch):
     monkeypatch.setattr(solver, "available_memory", lambda: 1e7)
     monkeypatch.setattr("hzlib.solver.zero_shot.available_memory", lambda: 1e7)
@@ -112,6 +113,7 @@ def test_the_first_format_still_loads():
     assert state.energies == pytest.approx([-2, -1])
 
 
+@pytest.mark.slow
 def test_the_models_tree_is_a_contestant_and_the_zero_shot_result(monkeypatch):
     system = chain(26, periodic=True)
     good = solved(system, max_sweeps=4)

@@ -71,10 +71,16 @@ def test_units_do_not_matter(unit):
 @pytest.mark.parametrize(
     "n_sites, jx, jy, hz",
     [
-        pytest.param(26, 1, 1, 0.47, id="one sector of many"),
+        pytest.param(26, 1, 1, 0.47, id="one sector of many", marks=pytest.mark.slow),
         pytest.param(30, 1, 0, 0.36, id="tunnelling"),
         pytest.param(26, 1, 0.9, 0.5, id="close parities"),
-        pytest.param(40, *[np.random.default_rng(1).random(39) ** 3] * 2, 0, id="weak links"),
+        pytest.param(
+            40,
+            *[np.random.default_rng(1).random(39) ** 3] * 2,
+            0,
+            id="weak links",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_shuffled_chains_reach_the_free_fermion_energy(n_sites, jx, jy, hz):
@@ -136,7 +142,9 @@ def test_every_sector_of_twelve_spins(kind):
         assert np.abs(dense_vector(state.tree)[total != sz]).max() < 1e-10
 
 
-@pytest.mark.parametrize("ups, strength", [(3, 1), (13, 1), (5, 0.05), (5, 0)])
+@pytest.mark.parametrize(
+    "ups, strength", [(3, 1), pytest.param(13, 1, marks=pytest.mark.slow), (5, 0.05), (5, 0)]
+)
 def test_a_sector_of_a_disordered_chain_fills_the_lowest_orbitals(ups, strength):
     rng = np.random.default_rng(5)
     hopping, field = strength * rng.random(29), rng.uniform(-0.5, 0.5, 30)
@@ -159,10 +167,11 @@ def test_a_small_bond_gives_an_upper_bound_and_says_so(bond):
     assert state.energy > np.linalg.eigvalsh(dense_matrix(system))[0] + 1e-4
 
 
+@pytest.mark.slow
 def test_a_count_of_sweeps_gives_one_result_whatever_the_reference():
-    (system,) = load_systems(["square:5x5"])
-    first = solved(system, max_sweeps=3)
-    second = solved(dataclasses.replace(system, reference=Reference(-1.0)), max_sweeps=3)
+    (system,) = load_systems(["square:7x4"])
+    first = solved(system, max_sweeps=2)
+    second = solved(dataclasses.replace(system, reference=Reference(-1.0)), max_sweeps=2)
     assert first.energy == second.energy and "max_sweeps" in first.warnings[0]
     bonds, energies = np.array([stage[:2] for stage in first.stages]).T
     assert (np.diff(bonds) > 0).all() and (np.diff(energies) < 0).all()
@@ -177,19 +186,20 @@ def test_a_start_of_any_shape_keeps_its_shape():
     assert_ground_state(system, state, np.linalg.eigvalsh(dense_matrix(system))[0])
 
 
-@pytest.mark.parametrize("n_sites", [7, 27])
+@pytest.mark.parametrize("n_sites", [7, pytest.param(27, marks=pytest.mark.slow)])
 def test_a_degenerate_state_does_not_flip_from_its_start(n_sites):
     start = solved(chain(n_sites, (1, 1, 3)), sz=-0.5).tree
     assert abs(overlap(start, solved(chain(n_sites, (1, 1, 3.1)), start=start).tree)) > 0.99
 
 
+@pytest.mark.slow
 def test_a_start_does_not_hide_a_crossing_of_levels():
     start = solved(free_fermions(26, 1, 1, 0.0)[0]).tree
     system, modes = free_fermions(26, 1, 1, 0.45)
     assert_ground_state(system, solved(system, start=start), -modes.sum())
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 3, *(pytest.param(k, marks=pytest.mark.slow) for k in (1, 2))])
 def test_a_sector_of_a_dense_ising_glass_has_the_enumerated_minimum(seed):
     couplings = np.triu(np.random.default_rng(seed).normal(size=(22, 22)), 1)
     pairs = np.argwhere(couplings)

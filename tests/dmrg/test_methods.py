@@ -41,6 +41,7 @@ def test_lbfgs_reaches_the_ground_state(system):
     assert state.method == "lbfgs" and state.converged
 
 
+@pytest.mark.slow
 def test_vmc_approaches_the_ground_state_from_above():
     system = random_system(5, np.random.default_rng(2))
     state, exact = solved(system, method="vmc", max_sweeps=2), lowest_energies(system)[0]
