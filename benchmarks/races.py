@@ -125,7 +125,7 @@ def cores(_):
     show_ratio("a sweep at 500 multiplets: time on two cores / on one", *times[::-1], 1 / 1.5)
 
 
-def extrapolation(bench, seconds=4):
+def extrapolation(bench, seconds=20):
     exact = [
         one for one in load_systems([shared("varbench.jsonl")]) if one.reference.kind == "exact"
     ]

@@ -4,33 +4,47 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from hzlib.dmrg.result import RefinedState, Stage
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.tensors.groups import SU2
 
-_POINTS = 4
+# The error falls a little more slowly than the discarded weight of a growing bond, whose newest
+# states have not yet gained all their weight. The power is fitted to the open 6×6 lattice.
+_POWERS = {"variance": 1.0, "discarded_weight": 0.9}
+# The least error, and the largest that is reported, as shares of the distance extrapolated.
+_LEAST_ERROR, _MOST_ERROR = 0.25, 1.0
 
 
 class Extrapolation(NamedTuple):
-    """energy(x) = energy + slope × x, where x is the stages' `variance` or `discarded_weight`."""
+    """energy(x) = energy + slope × x, for x the stages' variance or discarded weight^0.9."""
 
     energy: float
     error: float
     slope: float
     variable: str
-    points: np.ndarray  # x and energy
+    points: Float[np.ndarray, "stages 2"]  # x and energy
 
 
 def extrapolated(stages: Sequence[Stage]) -> Extrapolation | None:
-    for variable in "variance", "discarded_weight":
-        points = np.array(
-            [(getattr(one, variable), one.energy) for one in stages[1:][-_POINTS:]], float
-        )
-        if len(points) >= 3 and np.isfinite(points).all() and (np.diff(points, axis=0) < 0).all():
-            slope, energy = np.polyfit(points[:, 0], points[:, 1], 1)
-            if energy < points[-1, 1]:
-                return Extrapolation(energy, (points[-1, 1] - energy) / 3, slope, variable, points)
+    """The line through the last two stages; None if the stage before them does not bear it out."""
+    for variable, power in _POWERS.items():
+        # A sweep that was cut short has no weight of its own, and repeats the one before.
+        distinct = {getattr(one, variable): one.energy for one in reversed(stages[1:])}
+        points = np.array([*distinct.items()][2::-1], float).reshape(-1, 2) ** [power, 1]
+        if len(points) < 3 or not (np.diff(points, axis=0) < 0).all():
+            continue
+        slopes = np.diff(points[:, 1]) / np.diff(points[:, 0])
+        distance = slopes[1] * points[2, 0]
+        # The change of slope would recur on the way to x = 0.
+        error = np.hypot(_LEAST_ERROR, 0.5 * np.log(slopes[1] / slopes[0])) * distance
+        if (
+            error <= _MOST_ERROR * distance
+            and (energy := points[2, 1] - distance) < stages[-1].energy
+        ):
+            name = variable if power == 1 else f"{variable}^{power}"
+            return Extrapolation(float(energy), float(error), float(slopes[1]), name, points)
     return None
 
 

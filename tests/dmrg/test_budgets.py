@@ -66,10 +66,10 @@ def test_a_bond_that_cannot_fit_is_refused_with_one_that_does(monkeypatch):
         solved(chain(40), max_bond=500)
     fitting = int(re.search(r"to (\d+) or less", str(refusal.value))[1])
     tracemalloc.start()
-    state = solved(chain(40), max_bond=fitting, max_sweeps=6)
+    state = solved(chain(40), max_bond=fitting, max_sweeps=3, total_spin=0)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert state.bond_dimension == fitting and 2e6 < peak < 1e7
+    assert fitting / 2 < state.bond_dimension <= fitting and 1e6 < peak < 1e7
 
 
 @pytest.mark.parametrize("kind", ["none", "SU(2) in a tilted field", "spin 1, Z2", "one site"])

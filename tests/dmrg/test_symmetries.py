@@ -12,6 +12,8 @@ from hzlib.clock import Clock
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg import climb, entries
 from hzlib.dmrg.excited import lowest
+from hzlib.dmrg.extrapolation import accuracy_columns, extrapolated
+from hzlib.dmrg.result import Stage
 from hzlib.dmrg.solver import conditions_for, refine
 from hzlib.errors import HzlibError
 from hzlib.network.expectation import energy_of
@@ -119,15 +121,33 @@ def test_the_contracted_variance_is_that_of_the_dense_vector(bond):
     assert row["variance"] > 1e-4 and 0 < row["discarded_weight"] < 1
 
 
-def test_a_loose_tolerance_or_cutoff_stops_at_a_smaller_bond(monkeypatch):
+def stages_on(line):
+    return [Stage(2**k, line(0.1**k), 0.0, None, 0.1**k) for k in range(5)]
+
+
+def test_a_straight_line_is_extrapolated_to_its_end_and_a_kink_is_withheld():
+    fit = extrapolated(stages_on(lambda variance: -3 + 2 * variance))
+    assert fit.energy == pytest.approx(-3) and fit.error == pytest.approx(2e-4 / 4)
+    assert extrapolated(stages_on(lambda variance: -3 + variance**2)) is None
+    assert extrapolated(stages_on(lambda variance: -3 + variance)[:3]) is None
+
+
+def test_the_extrapolated_energy_of_a_lattice_covers_the_exact_one():
+    (system,) = load_systems(["square:6x6"])
+    row = accuracy_columns(system, refined(system, max_sweeps=3, total_spin=0))[0]
+    miss = row["energy_extrapolated"] + 21.726786042  # VarBench
+    assert abs(miss) < 2 * row["energy_extrapolated_error"]
+
+
+def test_a_loose_tolerance_or_cutoff_stops_earlier(monkeypatch):
     monkeypatch.setattr(entries, "exact_cost", lambda *_: np.inf)
-    system = chain(14)
+    system = chain(16, periodic=True)
     tight, loose, cut = (
         refined(system),
         refined(system, tolerance=1e-2),
         refined(system, cutoff=1e-4),
     )
-    assert loose.converged and loose.stages[-1].bond_dimension <= tight.bond_dimension
+    assert loose.converged and loose.error > 100 * tight.error
     assert cut.bond_dimension < tight.bond_dimension and "`cutoff`" in cut.warnings[0]
     assert tight.energy < cut.energy < tight.energy + 1e-2
 
@@ -181,16 +201,13 @@ def test_rings_of_higher_spins_have_their_diagonalised_energies(n_sites, spin, e
 @pytest.mark.slow
 def test_the_haldane_gap():
     """White and Huse (1993) give 0.41048. Spins ½ at the ends remove the edge states, and the
-    magnon in a box lies a multiple of 1 / (L + const)² above it."""
+    magnon in a box lies a multiple of 1 / L² above it."""
 
     def gap(length):
         system = dataclasses.replace(chain(length), spins=[0.5, *[1] * (length - 2), 0.5])
-        singlet, triplet = (
-            refined(system, total_spin=spin, max_sweeps=3, seconds=1e4) for spin in (0, 1)
-        )
-        return triplet.energy - singlet.energy
+        singlet = refined(system, total_spin=0, max_sweeps=3)
+        return refined(system, total_spin=1, tolerance=2e-6).energy - singlet.energy
 
-    lengths = np.array([66, 82, 102])
-    gaps = np.array([gap(length) for length in lengths])
-    fit = np.linalg.solve(np.vander(1 / lengths, 4, increasing=True)[:, [0, 2, 3]], gaps)
+    lengths = np.array([72, 102])
+    fit = np.polyfit(1 / lengths**2, [gap(length) for length in lengths], 1)[::-1]
     assert fit[0] == pytest.approx(0.41048, abs=1e-3)
