@@ -138,7 +138,7 @@ class Search:
         """Give the neighbouring sectors, and in time the other family, their share of the work."""
         early = not self._sure and _EARLY_ROUNDS - 1 <= best.rounds <= _EARLY_ROUNDS
         share, rivals = 1.0 if early else _SHARE, list[Climb]()
-        if share * best.work >= best.history[min(2, best.rounds)].work:
+        if share * best.work >= best.history[:3][-1].work:
             rivals += self._neighbours(best)
         is_late = (
             best.work > _SECOND_THOUGHTS * best.settings.seconds
@@ -185,7 +185,7 @@ class Search:
         others = [one for one in self.field.families if one.group is not best.problem.group]
         if others and not any(group is others[0].group for group, _ in self._climbs):
             # A large system's preparations must leave the best climb its time.
-            is_dear = best.history[min(2, best.rounds)].work > 0.02 * best.settings.seconds
+            is_dear = best.history[:3][-1].work > 0.02 * best.settings.seconds
             if self.field.large and is_dear and not (best.stopped or self.field.keep_shape):
                 return []
             with suppress(OutOfTime):

@@ -13,8 +13,8 @@ from scipy.linalg import lapack
 
 from hzlib.model.bonds import Bonds
 from hzlib.model.conditioner import EntanglementTerms, bond_weights
-from hzlib.network.backend import Array, namespace
 from hzlib.systems.spin import SPIN
+from hzlib.tensors.backend import Array, namespace
 
 Levels = tuple[Complex[Array, "*routes nodes left right out"], ...]
 """The isometries of a perfect tree, from the bottom level up."""

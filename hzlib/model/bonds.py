@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from hzlib.network.backend import Array, namespace
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.tensors.backend import Array, namespace
 
 Partners = Int[Array, "sites degree"] | None
 """The sites that each row lists. None stands for all of them, in order."""

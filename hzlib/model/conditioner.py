@@ -16,7 +16,7 @@ from jaxtyping import Float, Int
 from hzlib.model.bonds import Bonds, gathered, of_partners
 from hzlib.model.dense import bounded, normalised, silu
 from hzlib.model.features import EDGE_FEATURES, Features
-from hzlib.network.backend import Array, namespace
+from hzlib.tensors.backend import Array, namespace
 
 if TYPE_CHECKING:
     from hzlib.model.network import Conditioner

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxtyping import Float
 
-from hzlib.network.backend import Array, namespace
+from hzlib.tensors.backend import Array, namespace
 
 if TYPE_CHECKING:
     from hzlib.model.network import Dense

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from hzlib.model.bonds import Bonds, of_partners
-from hzlib.network.backend import Array
+from hzlib.tensors.backend import Array
 
 SITE_FEATURES = 8
 EDGE_FEATURES = 10

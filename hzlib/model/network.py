@@ -15,7 +15,7 @@ from hzlib.model import conditioner, dense, router, trunk
 from hzlib.model.dense import Taps
 from hzlib.model.features import AFFINITIES, EDGE_FEATURES, SITE_FEATURES
 from hzlib.model.trees import tree_on
-from hzlib.network.backend import Array
+from hzlib.tensors.backend import Array
 
 
 class Dense(eqx.Module):

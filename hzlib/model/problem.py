@@ -8,7 +8,7 @@ from jaxtyping import Int
 from hzlib.model.bonds import Bonds, rows_of
 from hzlib.model.features import Features, features_of
 from hzlib.model.guides import guide_count, guide_routes
-from hzlib.network.backend import Array, namespace
+from hzlib.tensors.backend import Array, namespace
 
 Route = Int[Array, "*systems leaves"]
 """The site at each leaf, inert sites included."""

@@ -13,7 +13,7 @@ from hzlib.model.bonds import of_partners, products, rows_of
 from hzlib.model.dense import bounded, silu
 from hzlib.model.features import AFFINITIES
 from hzlib.model.problem import Problem, Route
-from hzlib.network.backend import Array, namespace
+from hzlib.tensors.backend import Array, namespace
 
 if TYPE_CHECKING:
     from hzlib.model.network import Router

@@ -6,7 +6,7 @@ from hzlib.model.blocks import Levels, grown_tree, truncating_levels
 from hzlib.model.bonds import rows_of
 from hzlib.model.problem import Problem, Route, bonds_on, features_on
 from hzlib.model.weights import Weights
-from hzlib.network.backend import Array
+from hzlib.tensors.backend import Array
 
 
 def tree_on(

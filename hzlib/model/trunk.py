@@ -7,7 +7,7 @@ from jaxtyping import Float
 from hzlib.model.bonds import Partners, gathered, products
 from hzlib.model.dense import bounded, normalised, silu
 from hzlib.model.features import Features
-from hzlib.network.backend import Array, namespace
+from hzlib.tensors.backend import Array, namespace
 
 if TYPE_CHECKING:
     from hzlib.model.network import Layer, Trunk

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from jaxtyping import Inexact
 
-from hzlib.network.backend import Array, namespace
+from hzlib.tensors.backend import Array, namespace
 
 
 class Jacobian(Protocol):

@@ -10,8 +10,8 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Inexact
 
-from hzlib.network.backend import Array
 from hzlib.network.minsr import min_sr
+from hzlib.tensors.backend import Array
 from hzlib.vmc.blocks import Tensors, densities, orthonormal
 from hzlib.vmc.kernels import Values
 from hzlib.vmc.sampler import Sampler, compiled, on_cpu
