@@ -22,6 +22,10 @@ _ROWS_FOR_A_SPIN = 64
 _ENOUGH_FOR_A_LABEL = 1e-4
 
 
+class Stalled(HzlibError):
+    """Neither Lanczos nor the dense solver can finish in time."""
+
+
 class Pairs(NamedTuple):
     """Ascending. Unless `complete`, the sector has more levels at the last energy."""
 
@@ -44,16 +48,20 @@ Block = TypeVar("Block", bound=_Block)
 class BlockSolver(Generic[Block]):
     """Lanczos, until it has taken as long as the dense matrix would."""
 
-    def __init__(self, block: Block, operator: Operator, wanted: int) -> None:
+    def __init__(
+        self, block: Block, operator: Operator, wanted: int, patience: float = math.inf
+    ) -> None:
+        """It raises `Stalled` after about `patience` seconds, by a model of the cost."""
         self.block, self.operator, self.wanted = block, operator, wanted
         sector = block.sector()
         self.size, self.dtype = sector.size, np.result_type(operator.dtype, sector.characters)
-        self.steps = _MOST_STEPS
-        if self.size <= _MOST_DENSE:
-            # In nanoseconds, roughly.
-            step = 2e4 + 2 * self.size * operator.entries_in_a_row
-            self.steps = int(self.size**3 * (0.1 if self.dtype.kind == "f" else 0.3) / step)
-        self.is_dense = self.size <= _ALWAYS_DENSE or self.steps < 100 * wanted
+        step = 2e-5 + 2e-9 * self.size * operator.entries_in_a_row
+        dense = self.size**3 * (1e-10 if self.dtype.kind == "f" else 3e-10)
+        self.may_be_dense = self.size <= _MOST_DENSE and dense <= patience
+        self.steps = int(dense / step if self.may_be_dense else min(_MOST_STEPS, patience / step))
+        self.is_dense = (
+            self.size <= _ALWAYS_DENSE or self.may_be_dense and self.steps < 100 * wanted
+        )
         self.lowest = math.inf
         self._first: Lanczos | None = None
 
@@ -121,13 +129,13 @@ class BlockSolver(Generic[Block]):
         try:
             run.run(apply, RESIDUAL * self.operator.bound, ceiling, self.steps)
         except TooManySteps:
-            if self.size <= _MOST_DENSE:
+            if self.may_be_dense:
                 raise
-            raise HzlibError(
-                f"exact diagonalisation did not converge in {_MOST_STEPS:,} steps, as can happen "
+            raise Stalled(
+                f"exact diagonalisation did not converge in {self.steps:,} steps, as can happen "
                 "when the couplings span many orders of magnitude. Use `hzlib solve`."
             ) from None
-        if self.size <= _MOST_DENSE:
+        if self.may_be_dense:
             self.steps -= len(run.alphas)
         return run
 

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from hzlib.ed.blocks import Stalled
 from hzlib.ed.levels import Search
 from hzlib.ed.symmetry import MOST_STATES
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
@@ -91,8 +92,12 @@ def exact_reference(system: Hamiltonian) -> Reference | None:
         search = search_of(part, labelled=False) if bits(part) <= 26 else None
         if search is None or (seconds := seconds + search.seconds(0)) > _CHEAP_SECONDS:
             return None
+        search.patience = _CHEAP_SECONDS
         searches.append(search)
-    energy = sum(search.lowest_energy() for search in searches) + system.offset
+    try:
+        energy = sum(search.lowest_energy() for search in searches) + system.offset
+    except Stalled:
+        return None
     return Reference(energy, "exact", "exact diagonalisation")
 
 

@@ -37,6 +37,7 @@ class Search:
         labelled: bool = True,
     ) -> None:
         self.system, self.total_spin = system, total_spin
+        self.patience = math.inf  # seconds for one run in a sector, before it raises `Stalled`
         symmetry = Symmetry(system, momenta=labelled)
         if symmetry.operator.is_diagonal and momentum is None:
             # Its levels are configurations, which have no momentum.
@@ -90,7 +91,9 @@ class Search:
             return self.spectrum(1, counted=False).levels[0].energy
         lowest = math.inf
         for block in self.blocks:
-            lowest = min(lowest, BlockSolver(block, self.symmetry.operator, 1).probe(lowest))
+            lowest = min(
+                lowest, BlockSolver(block, self.symmetry.operator, 1, self.patience).probe(lowest)
+            )
         return self.system.offset + self.symmetry.scale * lowest
 
     def spectrum(self, count: int = 1, *, counted: bool = True) -> Spectrum[Eigenvector]:
@@ -140,9 +143,10 @@ class Search:
             return energies[count - 1] + margin if len(energies) >= count else math.inf
 
         for block in self.blocks:
-            solver = BlockSolver(block, operator, -(-count // len(block.images)))
+            copies = len(block.images) * self._least_members(block)
+            solver = BlockSolver(block, operator, -(-count // copies), self.patience)
             if solver.probe(ceiling()) <= ceiling() and solver.size:
-                known[block] = [solver.lowest] * len(block.images)
+                known[block] = [solver.lowest] * copies
                 solvers = sorted([*solvers, solver], key=lambda solver: solver.lowest)
                 for other in solvers[1:]:
                     other.forget_vectors()
@@ -159,6 +163,15 @@ class Search:
             levels += [level for level, _ in own]
             known[solver.block] = [energy for _, energy in own]
         return levels, complete
+
+    def _least_members(self, block: Block) -> int:
+        """Of each multiplet of this block. At S_z = 0, the flip's sign tells odd S from even."""
+        symmetry = self.symmetry
+        if not self._multiplets or symmetry.conserved.zeeman or self.system.sz is not None:
+            return 1
+        if self.total_spin or symmetry.most_charge % 2:
+            return round(2 * (self.total_spin or 0.5)) + 1
+        return 3 if block.flip == -((-1) ** (symmetry.most_charge // 2)) else 1
 
     def _members(
         self, block: Block, pairs: Pairs, margin: float, shift: float

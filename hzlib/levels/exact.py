@@ -11,13 +11,15 @@ import numpy as np
 
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.dmrg.parts import joined
+from hzlib.ed.blocks import Stalled
 from hzlib.ed.exact import bits, check_count, feasible, parts_of, search_of
 from hzlib.ed.levels import Search
+from hzlib.errors import HzlibError
 from hzlib.levels.pure import SMALL_BITS, Pure, measured
 from hzlib.levels.state import Levels
 from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.systems.names import BadInput, within
+from hzlib.systems.names import BadInput
 from hzlib.systems.spectrum import Level, Spectrum
 
 # Forecasts in seconds: sweeps seldom beat the first, and compiling a projection takes the second.
@@ -40,8 +42,10 @@ class Diagonalisation:
 
     def __call__(self, *, counted: bool = True) -> Levels:
         began, system, count = time.monotonic(), self.system, self.settings.states
-        with within(system.tag):
+        try:
             spectra = [search.spectrum(count, counted=counted) for _, search in self.parts]
+        except HzlibError as error:
+            raise type(error)(f"{system.tag}: {error}") from None
         spectrum = spectra[0] if len(spectra) == 1 else self._product(spectra)
         if len(spectrum.levels) < count:
             problem = f"there are only {len(spectrum.levels)} such states, not {count}"
@@ -56,6 +60,15 @@ class Diagonalisation:
             chosen=self.settings.fixes_sector or self.settings.total_spin is not None,
             classical=all(search.is_classical for _, search in self.parts),
         )
+
+    def unless_stalled(self) -> Levels | None:
+        """None if very unequal couplings make it far slower than its forecast."""
+        for _, search in self.parts:
+            search.patience = _ALWAYS + 3 * self.seconds
+        try:
+            return self()
+        except Stalled:
+            return None
 
     def _product(self, spectra: Sequence[Spectrum]) -> Spectrum[Pure]:
         """Each part has its own resolution, so that a strong one blurs no weak one."""

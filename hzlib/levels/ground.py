@@ -143,8 +143,8 @@ def ground_space(system: Hamiltonian, state: RefinedState | Levels, seed: int = 
     assert plain is not None
     seconds = max(_ALWAYS_SECONDS, _SHARE * state.seconds)
     spin = plain.total_spin if isinstance(state, Levels) and state.chosen else None
-    if exact := cheap_diagonalisation(system, FinetuneSettings(total_spin=spin), seconds):
-        found = exact()
+    exact = cheap_diagonalisation(system, FinetuneSettings(total_spin=spin), seconds)
+    if found := exact and exact.unless_stalled():
         if found.classical:
             return _configuration(system, own, found.spectrum.degeneracy)
         first = measured(system, found.spectrum.levels[0].state(), own.state.children)

@@ -13,6 +13,7 @@ from hzlib.levels.pure import Measured, Pure, measured
 from hzlib.network.block_state import BlockTree
 from hzlib.network.solution import Solution
 from hzlib.network.state import Tree
+from hzlib.systems.conserved import conserved
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spectrum import Level, Spectrum, with_axis
 
@@ -65,6 +66,13 @@ class Levels(Generic[Plain]):
         """0 for a vector that is too large to be made a tree unasked."""
         return self.state.bond_dimension if self.first.has_tree else 0
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the first level is the one that `plain` holds, so that its stages apply."""
+        if self.plain is None or (self.exact and not self.classical):
+            return False
+        return abs(self.plain.energy - self.energy) <= self.spectrum.resolution
+
     def level(self, index: int) -> "Levels[Plain]":
         """That level by itself."""
         spectrum = Spectrum((self.spectrum.levels[index],), 1, self.spectrum.resolution)
@@ -75,6 +83,8 @@ class Levels(Generic[Plain]):
     def row(self) -> dict[str, Any]:
         spectrum = self.spectrum
         row: dict[str, Any] = {"warnings": []} | ({"method": "exact"} if self.exact else {})
+        if not self.is_plain:
+            row["conserved"] = conserved(self.system).group
         spins = {level.labels.get("total_spin") for level in spectrum.levels[: spectrum.degeneracy]}
         if len(spins) == 1 and None not in spins and (spectrum.complete or self.count == 1):
             row["total_spin"] = spins.pop()

@@ -140,7 +140,7 @@ def _solved(system: Hamiltonian, state: RefinedState | Levels) -> Result:
         row |= {"model_energy": plain.model_energy, "method": plain.method, "shape": plain.shape}
         if plain.site_permutations is not None:
             row["site_permutations"] = plain.site_permutations
-        if plain.state is state.state:
+        if not isinstance(state, Levels) or state.is_plain:
             columns, stages = accuracy_columns(system, plain)
             row, arrays = row | columns, arrays | stages
     if isinstance(state, Levels):

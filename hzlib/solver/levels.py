@@ -35,8 +35,9 @@ def lowest_levels(
     narrow = ising is not None and ising.order is not None
     # Sweeps find one multiplet sooner than all but the smallest diagonalisation does.
     seconds = 1.0 if settings.states == 1 else None
-    if not narrow and (exact := cheap_diagonalisation(system, settings, seconds)):
-        return exact()
+    exact = None if narrow else cheap_diagonalisation(system, settings, seconds)
+    if found := exact and exact.unless_stalled():
+        return found
     if ising is not None:
         return ising.levels(plain(settings.seconds), settings.states)
     ground = plain(settings.seconds * min(1, 1.5 / settings.states))

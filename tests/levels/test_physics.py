@@ -23,7 +23,7 @@ def test_the_singlet_triplet_crossing_of_the_j1_j2_ring(run):
 def test_each_plaquette_of_the_kitaev_torus_has_flux_one():
     import networkx as nx
 
-    keys = {"lattice": "honeycomb", "model": "kitaev", "cluster": [[2, 2], [-2, 4]]}
+    keys = {"lattice": "honeycomb", "model": "kitaev", "K": 1, "cluster": [[2, 2], [-2, 4]]}
     system = hzlib.hamiltonian(keys)
     axes = np.einsum("baa->ba", system.exchange).argmax(axis=1)
     graph = nx.Graph(

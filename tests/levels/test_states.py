@@ -11,6 +11,7 @@ from hzlib.network.conversion import to_mps
 from hzlib.network.operators import bond_densities
 from hzlib.network.reduced import density_matrix, schmidt_values
 from hzlib.network.state import random_tree
+from tests.campaign.site import Site
 from tests.dense import (
     dense_matrix,
     dense_vector,
@@ -146,3 +147,27 @@ def test_the_structure_factor_has_every_allowed_momentum():
     assert values == approx(found["structure_factor/values"], abs=1e-9)
     ring = np.vstack(structure.wavevectors(hzlib.hamiltonian("chain:14,periodic"), fine=True))
     assert np.abs(ring - 2 * np.pi * np.arange(14) / 14).min(axis=0).max() < 1e-12
+
+
+@pytest.mark.slow
+def test_a_campaign_gives_back_its_levels_and_its_expectations(tmp_path):
+    measure = {"bond": [[1, "dot", [0, 1]]]}
+    site = Site(tmp_path, train={"steps": 0}, finetune={"states": 2}, evaluate={"measure": measure})
+    site.configure(batches=1, finetune={"max_bond": None})
+    site.run()
+    rows, states = site.table("report/summary.csv"), hzlib.load_all(site.outdir)
+    assert [state.system.tag for state in states] == [row["tag"] for row in rows]
+    for row, state in zip(rows, states, strict=True):
+        assert [level["energy"] for level in json.loads(row["levels"])] == approx(state.energies)
+        assert json.loads(row["expectations"]) == {"bond": approx(state.expect(measure["bond"]))}
+    assert all(hzlib.load(path).converged for path in site.outdir.glob("finetune/states/*.h5"))
+
+
+@pytest.mark.parametrize("name", ["levels-state-1.h5", "levels-state-2.h5"])
+def test_the_samples_of_saved_levels_still_open(name):
+    state = hzlib.load(Path(__file__).parents[1] / "samples" / name)
+    matrix = dense_matrix(state.system)
+    assert state.energies == approx([-2, -1, -1]) and state.summary()["gap"] == approx(1)
+    for level in state.levels:
+        assert matrix @ level.to_vector() == approx(level.energy * level.to_vector(), abs=1e-6)
+    assert state.observables()["bond_energies"] == approx([-0.5] * 4)

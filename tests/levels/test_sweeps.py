@@ -70,3 +70,13 @@ def test_the_gaps_of_a_long_chain_are_its_lowest_modes():
     )
     assert state.energies == approx(np.array([0, 1, 1, 2]) * modes[-1] - modes.sum(), rel=1e-7)
     assert [level.labels["sz"] for level in state.levels] == [0, 1, -1, 0] and state.converged
+
+
+def test_a_diagonalisation_that_stalls_gives_way_to_sweeps(monkeypatch):
+    monkeypatch.setattr(exact.Diagonalisation, "seconds", 0)
+    for name in "_ALWAYS_DENSE", "_MOST_DENSE", "_MOST_STEPS":
+        monkeypatch.setattr(f"hzlib.ed.blocks.{name}", 2)
+    row = hzlib.solve("chain:6", states=2, seconds=600).summary()
+    assert row["method"] == "sweep" and row["gap"] == approx(0.491582, abs=1e-6)
+    with pytest.raises(hzlib.HzlibError, match="chain_6.*did not converge"):
+        hzlib.exact("chain:6")
