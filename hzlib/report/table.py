@@ -33,7 +33,7 @@ def _cell(name: str, value: Any) -> Any:
         value = value.tolist()
     if name == "warnings":
         value = "; ".join(value or ())
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | dict):
         return json.dumps(value)
     if isinstance(value, str):
         return spreadsheet_text(value)

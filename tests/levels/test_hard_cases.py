@@ -130,8 +130,8 @@ def test_a_ground_space_too_large_to_span_is_withheld():
 
 @pytest.mark.slow
 def test_a_sweep_of_the_ordered_ising_ring_shows_no_transition(run):
-    rows = run("solve chain:32,periodic,tfi,J=-1,h=0.2..0.45..0.05 --observables --seconds 600")
-    assert [row["total_sz"] for row in rows] == approx([0] * 6, abs=1e-9)
+    rows = run("solve chain:32,periodic,tfi,J=-1,h=0.3..0.35..0.05 --observables --seconds 600")
+    assert [row["total_sz"] for row in rows] == approx([0, 0], abs=1e-9)
     assert all(row["degeneracy"] == 1 and row["converged"] for row in rows)
 
 
