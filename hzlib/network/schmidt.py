@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import Float
 
-from hzlib.network.block_state import BlockTree, canonical
+from hzlib.network.block_state import BlockTree, abelian, canonical
 from hzlib.tensors.blocks import Matrices
 from hzlib.tensors.groups import Group
 from hzlib.tensors.truncation import Spectrum
@@ -68,6 +68,7 @@ def dense_size(state: BlockTree, states: float = np.inf) -> float:
 
 def within(state: BlockTree, numbers: float) -> tuple[BlockTree, float]:
     """`truncated` until it takes at most so many numbers when written out; or the state itself."""
+    state = abelian(state) if state.total else state  # one member needs few of a multiplet's states
     states = state.bond_dimension
     while states > 16 and dense_size(state, states) > numbers:
         states = int(0.9 * states)

@@ -128,7 +128,7 @@ def test_doubtful_numbers_get_warnings(monkeypatch):
         local = sampled.chain_energies(*arguments)
         return local + np.linspace(-1, 1, len(local))[:, None]
 
-    monkeypatch.setattr("hzlib.solver.evaluate.chain_energies", drifting)
+    monkeypatch.setattr("hzlib.solver.evaluate.sampled_energies", drifting)
     [warning] = evaluated(system, tree).row["warnings"]
     assert "drift" in warning
 
