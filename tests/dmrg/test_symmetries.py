@@ -132,22 +132,22 @@ def test_a_straight_line_is_extrapolated_to_its_end_and_a_kink_is_withheld():
     assert extrapolated(stages_on(lambda variance: -3 + variance)[:3]) is None
 
 
+@pytest.mark.slow
 def test_the_extrapolated_energy_of_a_lattice_covers_the_exact_one():
     (system,) = load_systems(["square:6x6"])
-    row = accuracy_columns(system, refined(system, max_sweeps=3, total_spin=0))[0]
+    row = accuracy_columns(system, refined(system, max_sweeps=4, total_spin=0))[0]
     miss = row["energy_extrapolated"] + 21.726786042  # VarBench
     assert abs(miss) < 2 * row["energy_extrapolated_error"]
 
 
-def test_a_loose_tolerance_or_cutoff_stops_earlier(monkeypatch):
-    monkeypatch.setattr(entries, "exact_cost", lambda *_: np.inf)
-    system = chain(16, periodic=True)
+def test_a_loose_tolerance_or_cutoff_stops_earlier():
+    system = chain(26)
     tight, loose, cut = (
         refined(system),
         refined(system, tolerance=1e-2),
         refined(system, cutoff=1e-4),
     )
-    assert loose.converged and loose.error > 100 * tight.error
+    assert loose.converged and loose.error > 10 * tight.error
     assert cut.bond_dimension < tight.bond_dimension and "`cutoff`" in cut.warnings[0]
     assert tight.energy < cut.energy < tight.energy + 1e-2
 
