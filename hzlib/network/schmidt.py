@@ -43,7 +43,10 @@ def schmidt_weights(group: Group, roots: Matrices) -> Float[np.ndarray, " states
 
 
 def truncated(state: BlockTree, states: int) -> tuple[BlockTree, float]:
-    """The state with at most so many states on a bond, and the sum of the weights dropped."""
+    """The state with at most so many states on a bond, and the sum of the weights dropped.
+
+    If nothing is left, its root has no blocks.
+    """
     state, lost = canonical(state), 0.0
     tensors, roots = list(state.tensors), density_roots(state)
     for node, pair in enumerate(state.children.tolist()):
@@ -56,6 +59,15 @@ def truncated(state: BlockTree, states: int) -> tuple[BlockTree, float]:
                 tensors[below] = tensors[below].absorbing(2, {q: one.T for q, one in basis.items()})
                 bras = {sector: rows.conj().T for sector, rows in basis.items()}
                 tensors[node] = tensors[node].absorbing(leg, bras)
+    # Each bond chose its sectors alone, so they may no longer fuse to the total.
+    reached = [set(space) for space in state.spaces[: state.n_sites]]
+    for (left, right), tensor in zip(state.children.tolist(), tensors, strict=True):
+        reached.append(
+            {o for a, b, o in tensor.blocks if a in reached[left] and b in reached[right]}
+        )
+    if not reached[-1]:
+        tensors[-1] = tensors[-1]._replace(blocks={})
+        return dataclasses.replace(state, tensors=tuple(tensors)), 1.0
     return canonical(dataclasses.replace(state, tensors=tuple(tensors))), lost
 
 
