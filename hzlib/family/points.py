@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,21 +15,21 @@ from hzlib.family.model import FamilyModel
 from hzlib.family.probes import BATCH
 from hzlib.family.sweep import Place
 from hzlib.network import structure
-from hzlib.systems.conserved import in_frame
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.translations import periods_of
 from hzlib.vmc import kernels
 from hzlib.vmc.blocks import Wiring, orthonormal
 from hzlib.vmc.descent import at_rest
-from hzlib.vmc.kernels import Bits, Couplings, Projector
+from hzlib.vmc.kernels import Bits, Projector
 from hzlib.vmc.observables import binned, over_partners
-from hzlib.vmc.sampler import Sampler, local_mesh, projector
+from hzlib.vmc.sampler import Sampler, Strings, local_mesh, projector
 from hzlib.vmc.state import Projection
 from hzlib.vmc.statistics import Stats, ratio, weighted_stats
 
-# Shares of a point's samples. One with derivatives or all correlations costs several times more.
-_FOR_DERIVATIVES, _FOR_THE_PEAK = 1 / 8, 1 / 16
+# Shares of a point's samples. One with all correlations costs several times more.
+_FOR_THE_SLOPE, _FOR_THE_PEAK = 1 / 7, 1 / 16
 _LEAST_FOR_THE_PEAK = 64
+_STEP = 5e-3  # of x, for a central difference in float32
 _ERRORS_APART = 3
 
 
@@ -37,18 +38,18 @@ def measured(model: FamilyModel, system: Hamiltonian, seed: int) -> Projection:
     layout = model.layout
     place = layout.sweep.place_of(system)
     # Each point has its own samples, so that the errors along a sweep are independent.
-    streams = np.random.default_rng([seed, int(system.fingerprint[:12], 16)]).spawn(4)
+    streams = np.random.default_rng([seed, int(system.fingerprint[:12], 16)]).spawn(3)
     point = _Point(model, system, place)
     branch = point.lowest_branch(streams[0])
     state = point.state(branch)
-    estimate = weighted_stats(*point.sums(state, layout.samples, streams[1]))
+    batches, sums = point.sampled(state, layout.samples, streams[1])
     columns: dict[str, Any] = {"family": layout.sweep.tag, "branch": branch}
     for axis, name in enumerate(layout.sweep.names):
         end = f"_{name}" if len(place) > 1 else ""
-        for key, (value, error) in point.derivatives(branch, axis, streams[2]).items():
+        for key, (value, error) in point.derivatives(branch, axis, batches, sums).items():
             columns |= {f"{key}{end}": value, f"{key}{end}_error": error}
-    columns |= point.peak(state, streams[3])
-    return dataclasses.replace(state, estimate=estimate, columns=columns)
+    columns |= point.peak(state, streams[2])
+    return dataclasses.replace(state, estimate=weighted_stats(*sums), columns=columns)
 
 
 class _Point:
@@ -63,11 +64,14 @@ class _Point:
         records = np.zeros((0, 4)), np.zeros((0, 2))
         return Projection(layout.rotation, *parts, at_rest(tensors), *records)
 
-    def sums(self, state: Projection, samples: int, rng: np.random.Generator) -> np.ndarray:
-        """Ψ and HΨ on at least this many samples."""
-        sampler, given = self._sampler, (state.tensors, state.sector)
-        batches = [sampler.terms(*given, bits) for bits in self._batches(state, samples, rng)]
-        return np.concatenate(batches, axis=1) @ state.sector.characters.conj()
+    def sampled(
+        self, state: Projection, samples: int, rng: np.random.Generator
+    ) -> tuple[list[Strings], np.ndarray]:
+        """At least this many strings, in batches, with their Ψ and HΨ."""
+        sampler, size = self._sampler, self._sampler.rounded(BATCH)
+        count = math.ceil(samples / size)
+        batches = [sampler.draw(state.tensors, state.sector, size, rng) for _ in range(count)]
+        return batches, _sums(sampler, state, batches)
 
     def lowest_branch(self, rng: np.random.Generator) -> int:
         """Those that cover the point are sampled until one is clearly lower, or their time ends."""
@@ -80,44 +84,53 @@ class _Point:
             if len(states) == 1:
                 break
             for branch, state in states.items():
-                sums[branch] = np.hstack([sums[branch], self.sums(state, BATCH, rng)])
+                sums[branch] = np.hstack([sums[branch], self.sampled(state, BATCH, rng)[1]])
                 found[branch] = weighted_stats(*sums[branch])
             best = min(states, key=lambda branch: found[branch].mean)
             states = {k: one for k, one in states.items() if not _above(found[k], found[best])}
         return best
 
     def derivatives(
-        self, branch: int, axis: int, rng: np.random.Generator
+        self, branch: int, axis: int, batches: list[Strings], sums: np.ndarray
     ) -> dict[str, tuple[float, float]]:
-        """dE/dλ and χ_F = Var(∂ log Ψ / ∂λ), each with its error.
+        """dE/dλ and χ_F = Var(∂ log Ψ / ∂λ), with their errors, on the samples of the energy.
 
-        dE/dλ = Re(⟨∂Ψ|(H − E)Ψ⟩ + ⟨Ψ|∂((H − E)Ψ)⟩) at a fixed E. That is the slope of the model's
-        own energy, and unlike ⟨∂H⟩ its estimator has no variance in a family of eigenstates.
+        dE/dλ = ⟨∂E_loc⟩ + 2 Re⟨(E_loc − E) ∂ log Ψ*⟩ is the slope of the model's own energy. Unlike
+        ⟨∂H⟩, its estimator has no variance in a family of eigenstates.
         """
-        layout, sampler, scale = self._layout, self._sampler, self._system.scale
-        state, slope = self.state(branch), layout.sweep.slope(self._place, axis)
-        own = Sampler.of(in_frame(slope, layout.rotation), *layout.shape, sampler.mesh)
-        changes = self._model(self._place, branch, axis), [one / scale for one in own.couplings]
-        given = self._model(self._place, branch), projector(state.sector), sampler.couplings
-        batches = [
-            sampler.run(_with_derivatives, bits, *given, *changes)
-            for bits in self._batches(state, int(_FOR_DERIVATIVES * layout.samples), rng)
-        ]
-        amplitude, applied, moved, moved_applied = np.concatenate(batches, axis=1).astype(complex)
-        weights = np.abs(amplitude) ** 2
+        layout, sampler, state = self._layout, self._sampler, self.state(branch)
+        given = self._model(self._place, branch), projector(state.sector)
+        change = self._model(self._place, branch, axis)
+        logs = np.concatenate([sampler.run(_log_slopes, bits, *given, change) for bits in batches])
+        (amplitude, applied), weights = sums, np.abs(sums[0]) ** 2
+        logs = np.nan_to_num(logs, posinf=0, neginf=0)  # where Ψ vanishes by symmetry
         # A change of norm or phase is no change of the state.
-        along = np.vdot(amplitude, moved) / weights.sum()
-        moved, moved_applied = moved - along * amplitude, moved_applied - along * applied
-        energy = np.vdot(amplitude, applied).real / weights.sum()
-        parts = moved.conj() * (applied - energy * amplitude)
-        parts += amplitude.conj() * (moved_applied - energy * moved)
+        moved = amplitude * (logs - weights @ logs / weights.sum())
+        mean, scale = np.vdot(amplitude, applied).real / weights.sum(), self._system.scale
+        energy = layout.sweep.at(self._place).offset + scale * mean
+        some = batches[: math.ceil(_FOR_THE_SLOPE * len(batches))]
+
+        def beside(step: float) -> np.ndarray:
+            """Ψ and (H − E)Ψ there, on the same strings and with the same E."""
+            place = self._place + step * np.eye(len(self._place))[axis]
+            system, tensors = layout.sweep.at(place), tuple(self._model(place, branch))
+            there = (
+                layout.sampler(system, sampler.mesh),
+                dataclasses.replace(state, tensors=tensors),
+            )
+            own, own_applied = _sums(*there, some)
+            return np.array([own, system.scale * own_applied + (system.offset - energy) * own])
+
+        shifted, residual_change = (beside(_STEP) - beside(-_STEP)) / (2 * _STEP)
+        first = slice(len(shifted))
+        residual = scale * (applied - mean * amplitude)[first]
+        # |Ψ|² ∂E_loc is written without a division by Ψ, which may vanish.
+        parts = amplitude[first].conj() * residual_change
+        parts += (2 * moved[first] - shifted).conj() * residual
         unit = float(layout.sweep.half_widths[axis])
-        value, error = (scale * float(one) / unit for one in ratio(parts.real, weights))
+        value, error = (float(one) / unit for one in ratio(parts.real, weights[first]))
         spread, doubt = (float(one) / unit**2 for one in ratio(np.abs(moved) ** 2, weights))
-        return {
-            "energy_derivative": (value + slope.offset / unit, error),
-            "fidelity_susceptibility": (spread, doubt),
-        }
+        return {"energy_derivative": (value, error), "fidelity_susceptibility": (spread, doubt)}
 
     def peak(self, state: Projection, rng: np.random.Generator) -> dict[str, Any]:
         """The largest Σ_a S^a(q) among the wavevectors that the lattice allows, and that q / π."""
@@ -140,30 +153,21 @@ class _Point:
             "peak_wavevector": ",".join(f"{q:.4g}" for q in (grid[best] / np.pi).round(9) + 0.0),
         }
 
-    def _batches(self, state: Projection, samples: int, rng: np.random.Generator) -> list[Any]:
-        size = self._sampler.rounded(BATCH)
-        count = max(math.ceil(samples / size), 1)
-        return [self._sampler.draw(state.tensors, state.sector, size, rng) for _ in range(count)]
+
+def _sums(
+    sampler: Sampler, state: Projection, batches: list[Strings]
+) -> Inexact[np.ndarray, "2 samples"]:
+    terms = [sampler.terms(state.tensors, state.sector, bits) for bits in batches]
+    return np.concatenate(terms, axis=1) @ state.sector.characters.conj().astype(complex)
 
 
 def _above(first: Stats, second: Stats) -> bool:
     return first.mean - second.mean > _ERRORS_APART * math.hypot(first.error, second.error)
 
 
-def _with_derivatives(
-    wiring: Wiring,
-    bits: Bits,
-    tensors: Sequence[Array],
-    group: Projector,
-    couplings: Couplings,
-    tensors_change: Sequence[Array],
-    couplings_change: Sequence[Array],
-) -> tuple[Inexact[Array, " walkers"], ...]:
-    """Ψ and HΨ, then how each changes along with the tensors and the couplings."""
-
-    def sums(tensors: Sequence[Array], couplings: Couplings) -> tuple[Array, Array]:
-        return kernels.values(wiring, bits, tensors, group, couplings)[:2]
-
-    changes = tensors_change, Couplings(*couplings_change)
-    values, derivatives = jax.jvp(sums, (tensors, couplings), changes)
-    return *values, *derivatives
+def _log_slopes(
+    wiring: Wiring, bits: Bits, tensors: Sequence[Array], group: Projector, change: Sequence[Array]
+) -> Inexact[Array, " walkers"]:
+    """∂ log Ψ along a change of the tensors."""
+    logs = partial(kernels.log_amplitudes, wiring, bits, projector=group)
+    return jax.jvp(logs, (tensors,), (change,))[1]

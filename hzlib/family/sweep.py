@@ -55,10 +55,6 @@ class Sweep:
     def at(self, place: Place) -> Hamiltonian:
         return self._system(_weights(place) @ self._numbers)
 
-    def slope(self, place: Place, axis: int) -> Hamiltonian:
-        """∂H/∂x along one axis."""
-        return self._system(_weights(place, axis) @ self._numbers)
-
     def values(self, place: Place) -> dict[str, float]:
         values = np.mean(self.ranges, axis=1) + self.half_widths * place
         return dict(zip(self.names, values.tolist(), strict=True))

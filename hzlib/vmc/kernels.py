@@ -183,8 +183,7 @@ def _passes(
     applied = applied.reshape(amplitude.shape) + diagonal[:, None] * amplitude
     largest = jnp.abs(amplitude).max(axis=1)
     norm = largest * jnp.linalg.norm(amplitude / largest[:, None], axis=1)
-    # It stands for the density that s was drawn with, which no derivative may move.
-    return _Found(amplitude, applied, jax.lax.stop_gradient(norm), rows, ups, downs)
+    return _Found(amplitude, applied, norm, rows, ups, downs)
 
 
 def _between(

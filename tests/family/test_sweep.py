@@ -32,7 +32,6 @@ def test_the_corners_give_every_point_of_two_couplings_that_multiply():
     place = sweep.place_of(system)
     assert place == pytest.approx([-0.5, 0.8])
     assert sweep.at(place).exchange == pytest.approx(system.exchange)
-    assert sweep.slope(place, 1).exchange[0] == pytest.approx(np.diag([0, 0, 1.25 * 0.5]))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from hzlib.family.budget import Machine
 from hzlib.family.points import measured
 from hzlib.family.starts import start_of
 from hzlib.store.families import load_trained, save_family
+from tests.dense import dense_matrix
 from tests.family.cases import family, random_model, trained, trainer_on
 from tests.family.exact import ground_state, heisenberg_matrix, model_vector, susceptibility
 
@@ -86,7 +87,8 @@ def test_a_4x4_family_follows_the_ground_state_across_a_level_crossing(tmp_path)
     start = start_of(*family(spec.format("0.1,0.45")), settings, Machine(1, False), 0)
     model = trained(trainer_on(1, start.model, 8), tmp_path, 500)
     save_family(model, path := tmp_path / "model.eqx")
-    anchor, sectors = model.layout.sweep.values(model.layout.anchors[1])["J2"], []
+    sweep = model.layout.sweep
+    anchor, sectors = sweep.values(model.layout.anchors[1])["J2"], []
     for value in 0.1, anchor, 0.37, 0.42:
         system, beside = (hzlib.hamiltonian(spec.format(value + step)) for step in (0, 1e-3))
         (exact, vector), downs = min(
@@ -97,10 +99,18 @@ def test_a_4x4_family_follows_the_ground_state_across_a_level_crossing(tmp_path)
         assert (row["method"], row["sector_spin"]) == ("family", 8 - downs)
         assert -4 * row["energy_error"] < row["energy"] - exact < 1e-3 * abs(exact)
         moved, dense = ground_state(beside, downs)
-        assert row["energy_derivative"] == pytest.approx((moved - exact) / 1e-3, rel=0.02)
-        if value in (anchor, 0.37):
-            expected = susceptibility(vector, dense, 1e-3)
-            assert row["fidelity_susceptibility"] == pytest.approx(expected, rel=0.15)
+        slope = (moved - exact) / 1e-3
+        assert (
+            abs(row["energy_derivative"] - slope) < 4 * row["energy_derivative_error"] < slope / 8
+        )
+        expected, places = (
+            susceptibility(vector, dense, 1e-3),
+            map(sweep.place_of, (system, beside)),
+        )
+        own = [model_vector(model, place, row["branch"])[0] for place in places]
+        assert susceptibility(*own, 1e-3) == pytest.approx(expected, rel=0.15)
+        deviation = abs(row["fidelity_susceptibility"] - expected)
+        assert deviation < 3 * row["fidelity_susceptibility_error"] < 1.5 * expected
     assert sectors == [9, 9, 8, 8]
 
 
@@ -112,3 +122,24 @@ def test_a_model_file_of_version_1_opens_and_a_damaged_one_is_refused(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(HzlibError, match="checksum"):
             load_trained(path)
+
+
+@pytest.mark.slow
+def test_two_couplings_of_a_complex_hamiltonian_are_learnt_and_a_point_is_refined(tmp_path):
+    spec = "chain:8,periodic,J2={},Dz={}"
+    settings = FamilySettings(seconds=1, bond_dimension=6)
+    start = start_of(*family(spec.format("0.1,0.2", "0.2,0.3")), settings, Machine(1, False), 0)
+    model = trained(trainer_on(1, start.model, 4), tmp_path, 150)
+    save_family(model, path := tmp_path / "model.eqx")
+    system = hzlib.hamiltonian(spec.format(0.13, 0.27))
+    exact, *beside = (
+        np.linalg.eigvalsh(dense_matrix(hzlib.hamiltonian(spec.format(*at))))[0]
+        for at in [(0.13, 0.27), (0.131, 0.27), (0.13, 0.271)]
+    )
+    row = hzlib.prepare(system, path).summary()
+    assert np.iscomplexobj(model.tensors[0])
+    assert -4 * row["energy_error"] < row["energy"] - exact < 1e-3 * abs(exact)
+    for name, energy in zip(("J2", "Dz"), beside, strict=True):
+        assert row[f"energy_derivative_{name}"] == pytest.approx((energy - exact) / 1e-3, rel=0.1)
+    refined = hzlib.solve(system, model=path, max_sweeps=4, seconds=1e4).summary()
+    assert refined["method"] == "family" and refined["variance"] < row["variance"]
