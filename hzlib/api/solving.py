@@ -15,9 +15,10 @@ from hzlib.network.block_state import BlockTree
 from hzlib.solver.evaluate import check_sites
 from hzlib.solver.family import Model, check_points, is_family
 from hzlib.solver.finetune import finetune
-from hzlib.solver.following import check_along, follow
+from hzlib.solver.following import follow
 from hzlib.solver.zero_shot import zero_shot
 from hzlib.store.families import read_model
+from hzlib.systems.lines import check_along
 
 _DEFAULT = FinetuneSettings()
 

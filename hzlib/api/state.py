@@ -24,7 +24,6 @@ from hzlib.network.overlap import state_overlap
 from hzlib.network.reduced import schmidt_values
 from hzlib.network.state import Tree
 from hzlib.solver.evaluate import check_sites, evaluate, take_snapshots
-from hzlib.solver.following import with_columns
 from hzlib.store.states import AnyState, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.names import within
@@ -277,4 +276,4 @@ class State:
         result = evaluate(
             self.system, self._refined, settings, seed=seed, space=lambda: self._space
         )
-        return with_columns(result, self._columns).row
+        return result.with_columns(self._columns).row

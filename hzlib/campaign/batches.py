@@ -11,11 +11,11 @@ from hzlib.campaign.files import Files
 from hzlib.campaign.jobs import Job
 from hzlib.campaign.plan import Plan, load_plan
 from hzlib.progress import heartbeat, start_logging, with_bar
-from hzlib.solver.following import lines
 from hzlib.store.digests import file_digest
 from hzlib.store.records import read_record, write_record
 from hzlib.store.systems import read_systems
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.lines import lines
 from hzlib.workers import Failure, in_workers
 
 _VERSION = 1

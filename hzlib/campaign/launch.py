@@ -17,7 +17,7 @@ from hzlib import devices
 from hzlib.campaign import resources, shim, slurm, upkeep
 from hzlib.campaign.files import family_in, job_module
 from hzlib.campaign.plan import TRAINING_RULES, load_plan, make_plan
-from hzlib.config.reading import asks_for_training, read_campaign
+from hzlib.config.reading import asks_for_training, names_steps, read_campaign
 from hzlib.errors import HzlibError
 from hzlib.store.code import PACKAGE, code_digest
 from hzlib.store.digests import digest, file_digest
@@ -52,11 +52,9 @@ class Launch:
             root, files = Path(str(root)), shim.config_files(workflow)
             defaults = root / "config" / "config.yaml"
             folders = [*(file.absolute().parent for file in files), root]
-            campaign, asked = (
-                read_campaign(defaults, config, files),
-                asks_for_training(defaults, config),
-            )
-            self.plan = make_plan(campaign, folders, asked)
+            campaign = read_campaign(defaults, config, files)
+            asked = asks_for_training(defaults, config), names_steps(config)
+            self.plan = make_plan(campaign, folders, *asked)
             if campaign.train.steps and not self.plan.trains:
                 logger.warning(
                     "No training: the config names `systems`, and nothing under `pool`, `burn_in` "

@@ -25,6 +25,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 VERSION = 1
 # Format 1 keyed its training runs on these weights by their name.
 _NAMED_WEIGHTS = {"485a507ed06a3fc8": "pretrained"}
+_FORMAT_1_STEPS = 400
 TRAINING_RULES = ("pool_shard", "pool", "burn_in", "train")
 
 
@@ -94,11 +95,17 @@ def load_plan(outdir: Path) -> Plan:
     return Plan.model_validate(read_record(Files(outdir).plan, "campaign", VERSION))
 
 
-def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool = True) -> Plan:
+def make_plan(
+    campaign: Campaign,
+    folders: Sequence[Path] = (),
+    training: bool = True,
+    steps_named: bool = True,
+) -> Plan:
     """Work out the keys. A relative path that leads nowhere is also tried from `folders`.
 
     Files count by their name and content, so that touching or moving one reruns nothing.
     Without `training`, the campaign trains only if that very run has begun before.
+    Without `steps_named`, a run that has reached the default length of format 1 keeps it.
     """
     files = Files(Path(os.path.normpath(Path(campaign.outdir).expanduser())))
     if str(files.outdir).startswith("-"):  # a job would take its paths for options
@@ -134,8 +141,11 @@ def make_plan(campaign: Campaign, folders: Sequence[Path] = (), training: bool =
         exclude={"init", "steps", "checkpoint_every", "devices", "family"}, exclude_defaults=True
     )
     trajectory = digest(whole_pool, burn_in, course)
-    if not (training or files.training_state(trajectory).exists()):
+    run = files.training_state(trajectory)
+    if not (training or run.exists()):
         train = train.model_copy(update={"steps": 0})
+    elif train.steps and not steps_named and (run / f"step-{_FORMAT_1_STEPS:09d}").exists():
+        train = train.model_copy(update={"steps": max(train.steps, _FORMAT_1_STEPS)})
     keys = {
         "load_systems": digest(sources, options),
         "pool_shard": digest(generator),

@@ -50,8 +50,8 @@ def forget_stamps(files: Files, jobs: Set[tuple[str, str]]) -> None:
 
 def check_input(plan: Plan, rules: Set[str]) -> None:
     """Jobs would refuse bad input too, but later, and with their old outputs deleted."""
-    from hzlib.solver.following import check_along
     from hzlib.store.experiments import ExperimentFolder
+    from hzlib.systems.lines import check_along
     from hzlib.systems.load import load_systems
 
     files, along = plan.files, plan.campaign.finetune.along

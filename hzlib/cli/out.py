@@ -10,7 +10,6 @@ from hzlib.config.refinement import FinetuneSettings
 from hzlib.errors import HzlibError, WriteError
 from hzlib.model.weights import PRETRAINED
 from hzlib.report.write import write_report
-from hzlib.solver.following import firsts
 from hzlib.solver.solve import Request
 from hzlib.store.digests import file_digest
 from hzlib.store.lock import exclusive
@@ -19,6 +18,7 @@ from hzlib.store.results import Result
 from hzlib.store.solves import SolveFolder
 from hzlib.store.states import AnyState, save_state
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.lines import firsts
 
 
 class Out:

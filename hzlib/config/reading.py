@@ -47,6 +47,12 @@ def read_campaign(
     return campaign
 
 
+def names_steps(overrides: Mapping[str, Any]) -> bool:
+    given: dict[str, Any] = {}
+    _override(given, overrides, ())
+    return "steps" in given.get("train", {})
+
+
 def asks_for_training(defaults: Path, overrides: Mapping[str, Any]) -> bool:
     """False if the overrides name systems of their own, and nothing of the general model."""
     given: dict[str, Any] = {}

@@ -1,9 +1,12 @@
 """The fidelity of two ground states, whether or not they have broken a symmetry."""
 
+import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from hzlib.errors import HzlibError
 from hzlib.network.block_state import BlockTree
 from hzlib.network.overlap import MOST_WRITTEN_OUT, overlap, state_overlap
 from hzlib.network.schmidt import dense_size
@@ -15,6 +18,11 @@ from hzlib.tensors.groups import NONE, SU2
 
 # A state with less weight than this in a sector is there by its error alone.
 _LEAST_WEIGHT = 0.01
+# Errors that leave an energy converged can make an overlap this large.
+_ORTHOGONAL = 1e-4
+_COARSE = 0.5
+
+Point = tuple[Hamiltonian, BlockTree]
 
 
 def fidelity(systems: tuple[Hamiltonian, Hamiltonian], bra: BlockTree, ket: BlockTree) -> float:
@@ -60,3 +68,29 @@ def _half_turns(axes: tuple[int, ...], dimension: int) -> np.ndarray:
         states = np.linalg.eigh(Site((dimension - 1) / 2).operators[axis])[1][:, ::-1]
         product = product @ (states * (-1) ** np.arange(dimension)) @ states.conj().T
     return np.real_if_close(product)
+
+
+def fidelity_columns(along: str, first: Point, second: Point) -> dict[str, Any]:
+    """F, and χ_F = −2 ln F / δ² at the midpoint, for two ground states a step δ apart."""
+    systems = first[0], second[0]
+    low, high = sorted(system.parameters[along] for system in systems)
+    between = f"between {along} = {low:g} and {high:g}"
+    try:
+        value = fidelity(systems, first[1], second[1])
+    except HzlibError as error:
+        return {"warnings": [f"The fidelity {between} is withheld. {error}"]}
+    columns = {"fidelity": value, "fidelity_midpoint": float(f"{(low + high) / 2:.15g}")}
+    if value < _ORTHOGONAL:
+        warning = (
+            f"`fidelity_susceptibility` is withheld: the states are orthogonal {between}. "
+            "Levels cross there, or the step is far too large."
+        )
+        return columns | {"warnings": [warning]}
+    columns["fidelity_susceptibility"] = 2 * abs(math.log(value)) / (high - low) ** 2
+    if value < _COARSE:
+        warning = (
+            f"The fidelity {between} is only {value:.2g}, so `fidelity_susceptibility` is a "
+            "coarse average. Take smaller steps there."
+        )
+        return columns | {"warnings": [warning]}
+    return columns

@@ -1,6 +1,5 @@
 """The evaluate rule: all that is reported about one refined state. A tree needs only NumPy."""
 
-import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -22,15 +21,11 @@ from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.store.states import AnyState
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
 from hzlib.vmc import results as projected
-from hzlib.vmc.energies import sampled_energies
+from hzlib.vmc.energies import LARGEST_DEVIATION, sampled_columns, sampled_energies
 from hzlib.vmc.state import ProjectedState
-from hzlib.vmc.statistics import chain_stats, rounding, variance_columns
+from hzlib.vmc.statistics import rounding
 
 _LEAST_BIT_STRINGS = 256
-# The sampled energy may lie this many of its errors from the contracted one.
-_LARGEST_DEVIATION = 5.0
-# No error bar is smaller than this, since samples of an eigenstate share their rounding.
-_PRECISION = 1e-14
 _NEGLIGIBLE = 1e-10  # weight
 
 
@@ -166,7 +161,7 @@ def _projected(
     # Chains at each of a family's many points would cost more than training it.
     if settings.samples and "family" not in projection.columns:
         local = projected.chain_energies(system, projection, settings.samples, chains)
-        parts.append(_sampled(system, local, energy, error))
+        parts.append(Result(sampled_columns(system, local, energy, error)))
     if settings.observables or settings.pairs:
         parts.append(Result(*projected.observed(system, projection, settings, direct)))
     if settings.measure:
@@ -195,7 +190,7 @@ def _compared(
         if error:
             row["relative_gap_error"] = error / abs(reference.energy)
     # Published energies are rounded, often to eight digits.
-    slack = 1e-6 * abs(reference.energy) + rounding(system) + _LARGEST_DEVIATION * error
+    slack = 1e-6 * abs(reference.energy) + rounding(system) + LARGEST_DEVIATION * error
     if reference.kind == "exact" and excess < -slack:
         row["warnings"] = [
             f"The energy lies {-excess:.3g} below the exact reference, which a variational energy "
@@ -213,43 +208,13 @@ def _sampled_tree(
     tree, lost = tree_to_sample(state.state)
     local = sampled_energies(system.normalised(), tree, samples, rng)
     if not lost:
-        return _sampled(system, local, state.energy)
-    result = _sampled(system, local, tree_energy(system, tree).total + system.offset)
+        return Result(sampled_columns(system, local, state.energy))
+    result = Result(sampled_columns(system, local, tree_energy(system, tree).total + system.offset))
     result.row["warnings"] += [
         f"The sampled columns are of the state cut to χ = {tree.bond_dimension}, which drops a "
         f"weight of {lost:.1g}: the whole one is too large to sample."
     ] * (lost > _NEGLIGIBLE)
     return result
-
-
-def _sampled(system: Hamiltonian, local: np.ndarray, energy: float, error: float = 0.0) -> Result:
-    """Under |ψ|², the mean of E_loc is ⟨H⟩ and the mean of |E_loc − ⟨H⟩|² is the variance."""
-    scale, mean = system.scale, chain_stats(local)
-    floor = _PRECISION * (system.n_sites * scale + abs(energy))
-    row: dict[str, Any] = {
-        "mc_energy": system.offset + scale * mean.mean,
-        "mc_error": math.hypot(scale * mean.error, floor),
-        "tau": mean.tau,
-        "r_hat": mean.r_hat,
-        **variance_columns(system, mean, energy),
-        "warnings": [],
-    }
-    if scale * np.sqrt(mean.variance) < rounding(system):
-        # An eigenstate's local energies differ by rounding alone, which has no time series.
-        row |= {"tau": 1.0, "r_hat": 1.0}
-    elif mean.drifting:
-        row["warnings"].append(
-            f"The Markov chains drift or disagree (R-hat {mean.r_hat:.2f}), so `mc_energy` and "
-            "`variance` are less certain than their errors say. Ask for more samples."
-        )
-    deviation = abs(row["mc_energy"] - energy)
-    error, kind = math.hypot(error, row["mc_error"]), "weighted" if error else "contracted"
-    if not deviation <= _LARGEST_DEVIATION * error + rounding(system):
-        row["warnings"].append(
-            f"`mc_energy` lies {deviation:.3g} from the {kind} energy, with an error of "
-            f"{error:.2g}. The {kind} one is the more reliable; ask for more samples."
-        )
-    return Result(row)
 
 
 def _cuts(system: Hamiltonian, state: Levels, samples: int, rng: np.random.Generator) -> Result:

@@ -12,8 +12,8 @@ def refines_on_a_gpu(
     system: Hamiltonian | None, refinement: FinetuneSettings, evaluation: EvaluateSettings
 ) -> bool:
     """A system that is not known counts as large."""
-    if refinement.symmetry:
-        return True
+    if refinement.symmetry or refinement.device != "auto":
+        return refinement.symmetry or refinement.device == "gpu"
     if refinement.max_sweeps == 0 or (refinement.max_bond or _LEAST_BOND) < _LEAST_BOND:
         return False
     if system is None:

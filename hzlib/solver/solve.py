@@ -15,13 +15,14 @@ from hzlib.progress import counted, heartbeat, start_logging
 from hzlib.solver.evaluate import check_sites, evaluate
 from hzlib.solver.family import Model, check_points, is_family
 from hzlib.solver.finetune import finetune
-from hzlib.solver.following import check_along, follow, lines, with_columns
+from hzlib.solver.following import follow
 from hzlib.solver.levels import check_levels
 from hzlib.solver.projection import check_projection
 from hzlib.solver.resuming import Checkpoints
 from hzlib.solver.zero_shot import check_zero_shot, zero_shot
 from hzlib.store.results import Result, failure
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.lines import check_along, lines
 from hzlib.workers import Failure, in_workers
 
 # Systems with fewer amplitudes than this in all are solved before a worker has started.
@@ -71,7 +72,7 @@ class Request:
             return state.state if settings.along else None
 
         columns = follow(line, self.refinement.along, solved)
-        return [with_columns(results[row], added) for row, added in enumerate(columns)]
+        return [results[row].with_columns(added) for row, added in enumerate(columns)]
 
 
 def solve_all(systems: Sequence[Hamiltonian], request: Request) -> Iterator[Result]:

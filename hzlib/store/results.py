@@ -49,6 +49,11 @@ class Result:
     row: dict[str, Any]
     arrays: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
+    def with_columns(self, columns: dict[str, Any]) -> "Result":
+        """The result with these columns; their warnings join its own."""
+        warnings = [*self.row["warnings"], *columns.get("warnings", ())]
+        return Result(self.row | columns | {"warnings": warnings}, self.arrays)
+
 
 def describe(system: Hamiltonian) -> dict[str, Any]:
     """The columns that say which system a row is about."""

@@ -1,5 +1,8 @@
 """Local energies of a plain tree: in NumPy, or on the JAX kernels where that is quicker."""
 
+import math
+from typing import Any
+
 import numpy as np
 from jaxtyping import Complex
 
@@ -8,6 +11,7 @@ from hzlib.network.couplings import compress_couplings
 from hzlib.network.sampled import chain_energies
 from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.vmc.statistics import chain_stats, rounding, variance_columns
 
 # What a sample costs NumPy, in seconds: for each site, and for each entry of the tensors.
 _FOR_A_SITE, _FOR_AN_ENTRY = 1e-5, 5e-9
@@ -16,6 +20,10 @@ _WORTH_COMPILING = 40.0
 # On a CPU, JAX's fused loops lead only where NumPy's matrix products are small.
 _LARGEST_BOND, _MOST_CHANNELS = 32, 6
 _STEPS = 16
+# The sampled energy may lie this many of its errors from the contracted one.
+LARGEST_DEVIATION = 5.0
+# No error bar is smaller than this, since samples of an eigenstate share their rounding.
+_PRECISION = 1e-14
 
 
 def samples_with_jax(
@@ -56,3 +64,35 @@ def sampled_energies(
 
     count = _STEPS * max(_STEPS, -(-samples // _STEPS))
     return direct_energies(system, tree, count, rng, local_mesh(blas_threads())).reshape(_STEPS, -1)
+
+
+def sampled_columns(
+    system: Hamiltonian, local: np.ndarray, energy: float, error: float = 0.0
+) -> dict[str, Any]:
+    """Under |ψ|², the mean of E_loc is ⟨H⟩ and the mean of |E_loc − ⟨H⟩|² is the variance."""
+    scale, mean = system.scale, chain_stats(local)
+    floor = _PRECISION * (system.n_sites * scale + abs(energy))
+    row: dict[str, Any] = {
+        "mc_energy": system.offset + scale * mean.mean,
+        "mc_error": math.hypot(scale * mean.error, floor),
+        "tau": mean.tau,
+        "r_hat": mean.r_hat,
+        **variance_columns(system, mean, energy),
+        "warnings": [],
+    }
+    if scale * np.sqrt(mean.variance) < rounding(system):
+        # An eigenstate's local energies differ by rounding alone, which has no time series.
+        row |= {"tau": 1.0, "r_hat": 1.0}
+    elif mean.drifting:
+        row["warnings"].append(
+            f"The Markov chains drift or disagree (R-hat {mean.r_hat:.2f}), so `mc_energy` and "
+            "`variance` are less certain than their errors say. Ask for more samples."
+        )
+    deviation = abs(row["mc_energy"] - energy)
+    error, kind = math.hypot(error, row["mc_error"]), "weighted" if error else "contracted"
+    if not deviation <= LARGEST_DEVIATION * error + rounding(system):
+        row["warnings"].append(
+            f"`mc_energy` lies {deviation:.3g} from the {kind} energy, with an error of "
+            f"{error:.2g}. The {kind} one is the more reliable; ask for more samples."
+        )
+    return row

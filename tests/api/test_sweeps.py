@@ -11,9 +11,9 @@ from scipy.sparse.linalg import eigsh
 import hzlib
 from hzlib.dmrg.starts import product_tree
 from hzlib.network.block_state import plain
-from hzlib.network.fidelity import fidelity
+from hzlib.network.fidelity import fidelity, fidelity_columns
 from hzlib.network.state import balanced_shape, chain_shape, random_tree
-from hzlib.solver.following import fidelity_columns, lines, solving_order
+from hzlib.systems.lines import lines, solving_order
 from hzlib.workers import in_workers
 from tests.campaign.site import Site
 from tests.dense import HALF_PAULI, dense_vector, operator, random_shape, random_system

@@ -6,7 +6,10 @@ import shutil
 
 import pytest
 
+from hzlib.campaign.plan import make_plan
 from hzlib.cli.app import main
+from hzlib.config.campaign import Campaign
+from hzlib.config.reading import read_campaign
 from hzlib.config.refinement import FinetuneSettings
 from hzlib.solver.resuming import earlier_state
 from hzlib.store.refinements import Lineages
@@ -62,3 +65,16 @@ def test_the_rows_of_an_earlier_solve_stay_and_are_not_doubled(site, capsys):
     assert energies == pytest.approx(
         {"chain_6": -2.4935771339, "chain_4_periodic": -2, "chain_2": -0.75}
     )
+
+
+@pytest.mark.parametrize(("named", "steps"), [(False, 400), (True, 100)])
+def test_a_run_of_the_earlier_default_length_is_not_redone_shorter(tmp_path, named, steps):
+    campaign = Campaign(outdir=str(tmp_path), train={"steps": 100})
+    plan = make_plan(campaign)
+    (plan.files.training_state(plan.trajectory) / "step-000000400").mkdir(parents=True)
+    assert make_plan(campaign, steps_named=named).campaign.train.steps == steps
+
+
+def test_the_default_campaign_keeps_the_key_of_its_training_run():
+    plan = make_plan(read_campaign(ROOT / "config" / "config.yaml"), [ROOT])
+    assert plan.trajectory == "809f73d292789f5e"

@@ -6,7 +6,7 @@ from pathlib import Path
 from hzlib.campaign.batches import Task, read_batch, work, write_batch
 from hzlib.campaign.jobs import Job
 from hzlib.config.evaluation import EvaluateSettings
-from hzlib.solver import following
+from hzlib.network.fidelity import fidelity_columns
 from hzlib.solver.evaluate import evaluate
 from hzlib.store.code import code_digest
 from hzlib.store.digests import digest
@@ -14,6 +14,7 @@ from hzlib.store.results import save_results
 from hzlib.store.states import load_state
 from hzlib.store.systems import read_systems, record_of
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.lines import lines, neighbours
 
 Neighbour = tuple[str, Hamiltonian, Path]  # the swept parameter, and the point below with its state
 
@@ -22,7 +23,7 @@ def run(job: Job, systems: Path, refined: Path, output: Path) -> None:
     files, campaign, table = job.plan.files, job.plan.campaign, list(read_systems(systems))
     entries, along = read_batch(refined), campaign.finetune.along
     solved = {entry["row"]: entry for entry in entries if "error" not in entry}
-    below = following.neighbours(following.lines(table, along))
+    below = neighbours(lines(table, along))
     tasks = []
     for row, entry in solved.items():
         sources, neighbour = [entry["digest"], record_of(table[row])], None
@@ -50,5 +51,5 @@ def _measure(
     if neighbour and result.row["method"] != "family":  # which has its own susceptibility
         along, other, path = neighbour
         points = (other, load_state(path).state), (system, state.state)
-        result = following.with_columns(result, following.fidelity_columns(along, *points))
+        result = result.with_columns(fidelity_columns(along, *points))
     save_results(output, [result])

@@ -13,7 +13,6 @@ from hzlib.model.emit import batches
 from hzlib.model.weights import read_weights
 from hzlib.solver.family import is_family
 from hzlib.solver.finetune import finetune
-from hzlib.solver.following import solving_order
 from hzlib.solver.zero_shot import zero_shot
 from hzlib.store.code import code_digest
 from hzlib.store.digests import digest, file_digest
@@ -22,6 +21,7 @@ from hzlib.store.refinements import Lineages, SavedStates
 from hzlib.store.states import load_state, save_state
 from hzlib.store.systems import read_systems
 from hzlib.systems.hamiltonian import Hamiltonian
+from hzlib.systems.lines import solving_order
 
 _weights, _family = cache(read_weights), cache(load_family)
 _digest = cache(file_digest)
