@@ -13,6 +13,7 @@ from hzlib.solver.solve import Request
 from hzlib.store.results import Result, describe
 
 SPEC = "square:10x10,J_disorder=0.3,J2=0..0.9..0.1,seed=1..500"
+_METRICS = "Performance.getMetrics"
 QUIET = ["gpu", "quic", "background-networking", "component-update", "sync"]
 
 
@@ -37,11 +38,17 @@ def use(page: Path, chromium: str) -> None:
         arguments = [f"--disable-{feature}" for feature in QUIET]
         tab = playwright.chromium.launch(executable_path=chromium, args=arguments).new_page()
         tab.wait_for_timeout(5000)  # the browser's own start is no part of it
+        meter = tab.context.new_cdp_session(tab)
+        meter.send("Performance.enable", {"timeDomain": "threadTicks"})
         began = time.perf_counter()
         tab.goto(page.as_uri(), timeout=0)
         for name, part in ("tables and a system", "#system dl"), ("first figure", ".main-svg"):
             tab.wait_for_selector(part, timeout=0)
-            print(f"{name}: {time.perf_counter() - began:.1f} s")
+            used = {one["name"]: one["value"] for one in meter.send(_METRICS)["metrics"]}
+            print(
+                f"{name}: {time.perf_counter() - began:.1f} s; {used['ThreadTime']:.1f} CPU-s on "
+                f"the page's main thread, {used['ProcessTime']:.1f} on all of its threads"
+            )
         sorting = """() => {
             const began = performance.now();
             document.querySelector("#summary th button").click();
