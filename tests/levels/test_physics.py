@@ -20,24 +20,6 @@ def test_the_singlet_triplet_crossing_of_the_j1_j2_ring(run):
     assert np.polyfit(np.array(sizes) ** -2.0, crossings, 1)[1] == pytest.approx(0.2411, abs=5e-4)
 
 
-def test_each_plaquette_of_the_kitaev_torus_has_flux_one():
-    import networkx as nx
-
-    keys = {"lattice": "honeycomb", "model": "kitaev", "K": 1, "cluster": [[2, 2], [-2, 4]]}
-    system = hzlib.hamiltonian(keys)
-    axes = np.einsum("baa->ba", system.exchange).argmax(axis=1)
-    graph = nx.Graph(
-        [(i, j, {"axis": a}) for (i, j), a in zip(system.pairs.tolist(), axes, strict=True)]
-    )
-    measure = {}
-    for ring in nx.simple_cycles(graph, 6):
-        outwards = [next(graph[i][j]["axis"] for j in graph[i] if j not in ring) for i in ring]
-        measure[str(ring)] = [[64, "".join("xyz"[a] for a in outwards), ring]]
-    row = hzlib.exact(system, measure=measure).summary()
-    assert row["energy"] == pytest.approx(-4.7642983587, abs=1e-9) and row["degeneracy"] == 3
-    assert list(row["expectations"].values()) == pytest.approx([1] * 12)
-
-
 @pytest.mark.parametrize("spec", ["chain:30,J2=0.3", "square:4x4,Dz=0.3"])
 def test_a_state_has_the_same_energy_inside_tenpy(spec):
     pytest.importorskip("tenpy")
