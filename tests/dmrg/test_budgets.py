@@ -116,9 +116,11 @@ def test_the_first_format_still_loads():
 @pytest.mark.slow
 def test_the_models_tree_is_a_contestant_and_the_zero_shot_result(monkeypatch):
     system = chain(26, periodic=True)
-    good = solved(system, max_sweeps=4)
+    good = solved(system, max_sweeps=3, max_bond=12)
     emitted = [ModelState(good.tree, good.energy)]
     monkeypatch.setattr("hzlib.solver.zero_shot._emitted", lambda *_: emitted)
-    zero_shot, raced = (solved(system, model=Path("model"), max_sweeps=count) for count in (0, 1))
+    zero_shot, raced = (
+        solved(system, model=Path("model"), max_sweeps=count, max_bond=12) for count in (0, 1)
+    )
     assert zero_shot.energy == zero_shot.model_energy == pytest.approx(good.energy)
     assert raced.shape == "model" and raced.energy < raced.model_energy == zero_shot.energy

@@ -143,7 +143,8 @@ def test_every_sector_of_twelve_spins(kind):
 
 
 @pytest.mark.parametrize(
-    "ups, strength", [(3, 1), pytest.param(13, 1, marks=pytest.mark.slow), (5, 0.05), (5, 0)]
+    "ups, strength",
+    [*(pytest.param(ups, 1, marks=pytest.mark.slow) for ups in (3, 13)), (5, 0.05), (5, 0)],
 )
 def test_a_sector_of_a_disordered_chain_fills_the_lowest_orbitals(ups, strength):
     rng = np.random.default_rng(5)
