@@ -110,7 +110,9 @@ def test_a_coarse_step_and_unlike_trees_get_warnings():
     assert "only 0.32" in hzlib.sweep("chain:1,hx=1,hz=-3,3", "hz")[1].warnings[0]
     rng = np.random.default_rng(0)
     systems = hzlib.hamiltonians("chain:30,h=1,2")
-    trees = [random_tree(shape(range(30)), 2, rng) for shape in (chain_shape, balanced_shape)]
+    trees = [
+        plain(random_tree(shape(range(30)), 2, rng)) for shape in (chain_shape, balanced_shape)
+    ]
     (warning,) = fidelity_columns("h", *zip(systems, trees, strict=True))["warnings"]
     assert "withheld" in warning
 
