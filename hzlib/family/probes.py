@@ -69,8 +69,8 @@ class Prober:
         label, rounds = self._sweep.label(np.array(place)), []
         # Sampling goes on while two sectors are close, so that noise makes no branch.
         for _ in range(_MOST_ROUNDS):
-            given = [tensors], self._downs, None, sampler.rounded(BATCH), rng
-            rounds += tried(sampler, self._symmetries, *given)
+            given = self._downs, None, sampler.rounded(BATCH), rng
+            rounds += tried(sampler, self._symmetries, [tensors], *given)
             if not rounds:
                 raise HzlibError(f"{source.tag}: no projected state was found at {label}.")
             best, *others = _pooled(rounds)

@@ -154,11 +154,15 @@ def _sampled(
     def share(shared: Any, numbers: Int[Array, " pieces"]) -> Values:
         return jax.lax.map(partial(piece, shared), numbers)
 
-    specs = {"in_specs": (PartitionSpec(), PartitionSpec(AXIS)), "out_specs": PartitionSpec(AXIS)}
-    program = jax.shard_map(share, mesh=mesh, check_vma=False, **specs)
+    whole, split = PartitionSpec(), PartitionSpec(AXIS)
+    program = jax.shard_map(
+        share, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False
+    )
     found = program((tensors, bases, *anchors[:3], key), jnp.arange(count * pieces))
     # From here on, each device holds every sample's derivatives by a share of the parameters.
-    found = Values(*map(partial(gathered, mesh=mesh), found[:2]), scattered(found[2], mesh))
+    amplitude, applied, rows = found
+    assert rows is not None
+    found = Values(gathered(amplitude, mesh), gathered(applied, mesh), scattered(rows, mesh))
     return jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[2:])[:, :samples], found)
 
 

@@ -140,6 +140,7 @@ def test_two_couplings_of_a_complex_hamiltonian_are_learnt_and_a_point_is_refine
     assert np.iscomplexobj(model.tensors[0])
     assert -4 * row["energy_error"] < row["energy"] - exact < 1e-3 * abs(exact)
     for name, energy in zip(("J2", "Dz"), beside, strict=True):
-        assert row[f"energy_derivative_{name}"] == pytest.approx((energy - exact) / 1e-3, rel=0.1)
+        slope, error = (row[f"energy_derivative_{name}{end}"] for end in ("", "_error"))
+        assert abs(slope - (energy - exact) / 1e-3) < 4 * error < 0.2
     refined = hzlib.solve(system, model=path, max_sweeps=4, seconds=1e4).summary()
     assert refined["method"] == "family" and refined["variance"] < row["variance"]

@@ -74,7 +74,9 @@ def _from_family(
     system: Hamiltonian,
     output: Path,
 ) -> None:
-    state = finetune(system, settings, seed=seed, model=_family(model), checkpoints=saved)
+    family = _family(model)
+    assert is_family(family)
+    state = finetune(system, settings, seed=seed, model=family, checkpoints=saved)
     save_state(output, state, system.in_sector(settings.sz))
 
 
