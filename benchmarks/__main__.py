@@ -18,6 +18,7 @@ NAMES = (
     "refinement",
     "races",
     "symmetry",
+    "experiments",
     "family",
 )
 

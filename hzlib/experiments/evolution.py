@@ -70,8 +70,8 @@ def evolved_spectra(
             for index, (state, share) in enumerate(grounds)
             for component, weight in components(state, axis, _is_mirrored(system, state)).items()
         }
+        for axis in reversed(axes)
         for k in range(len(phases))
-        for axis in axes
     }
     progress = {start: _Progress() for recipe in recipes.values() for start in recipe}
 

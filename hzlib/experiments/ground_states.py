@@ -12,6 +12,7 @@ from hzlib.dmrg.solver import refine
 from hzlib.dmrg.starts import product_tree
 from hzlib.ed.exact import search_of
 from hzlib.experiments.common import Run
+from hzlib.levels.pure import Pure
 from hzlib.levels.sweeps import swept_levels
 from hzlib.network.block_state import BlockTree, abelian, canonical, in_sector, plain
 from hzlib.network.correlations import Correlations
@@ -107,7 +108,7 @@ def ground_chains(
     settings = FinetuneSettings(
         seconds=max(run.clock.left / 4, _LEAST_SECONDS),
         max_bond=max(max_bond // 2, 2),
-        tolerance=1e-6,
+        tolerance=1e-7,
         cutoff=1e-10,
     )
     directions = mean_fields(
@@ -116,6 +117,9 @@ def ground_chains(
     start = plain(product_tree(chain_shape(range(system.n_sites)), directions, system.spins))
     own = settings.model_copy(update={"seconds": 0.6 * settings.seconds})
     ground = refine(system, own, seed=run.seed, entrants={"chain": start}, keep_shape=True)
+    # Given more time, the search would go on to resolve gaps that no broadened spectrum shows.
+    enough = min(settings.seconds, 7 * ground.seconds + 20)
+    settings = settings.model_copy(update={"seconds": enough})
     levels = swept_levels(system, ground, settings, run.seed)
     spectrum = levels.spectrum
     if not (levels.converged and spectrum.complete):
@@ -125,7 +129,8 @@ def ground_chains(
         )
     states: list[tuple[BlockTree, float]] = []
     for level in spectrum.levels[: spectrum.degeneracy]:
-        state, count = level.state(), 1
+        state: Pure | None = level.state()
+        count = 1
         if isinstance(state, Tree):  # the time reverse of another
             frame = conserved(system).rotation
             state = in_sector(plain(state, frame), U1, round(2 * level.labels["sz"]))
