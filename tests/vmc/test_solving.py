@@ -91,7 +91,7 @@ def test_the_sample_file_still_holds_its_state():
 @pytest.mark.slow
 def test_a_momentum_gives_the_lowest_level_with_that_momentum(solve, monkeypatch):
     options = "--symmetry", "--momentum", "1/3", "--max-sweeps", 12, "--seconds", 600
-    monkeypatch.setattr(projection, "cheap_diagonalisation", lambda *_: None)
+    monkeypatch.setattr("hzlib.solver.projection.cheap_diagonalisation", lambda *_: None)
     status, (row,), _ = solve("chain:6,periodic", *options)
     shift = np.eye(64).reshape(64, 2, 32).swapaxes(1, 2).reshape(64, 64)
     away = np.eye(64) - shift * np.exp(1j * np.pi / 3)
