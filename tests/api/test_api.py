@@ -71,6 +71,7 @@ def test_the_triangle_is_reported_as_fourfold_degenerate():
     assert any("degenerate: 4 levels" in text for text in state.warnings)
 
 
+@pytest.mark.slow
 def test_a_heisenberg_chain_of_128_spins_has_central_charge_one():
     """S(l) = (c/6) ln d + a + b (−1)^l / √d, with the chord d = sin(π l / N)."""
     found = hzlib.solve("chain:128", sz=0, max_bond=48, max_sweeps=6, seconds=600).observables()
