@@ -1,4 +1,4 @@
-"""Ground states of quadratic spin-½ Hamiltonians. The manual is docs/api.md.
+"""Quantum spin systems. The manual is docs/api.md.
 
 Only the names in `__all__` are public. Each is imported when it is first used.
 """

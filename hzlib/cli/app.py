@@ -43,7 +43,7 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
-    """Ground states of quadratic spin-1/2 Hamiltonians."""
+    """Ground states, levels, thermodynamics and spectra of quantum spin systems."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

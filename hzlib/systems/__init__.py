@@ -1,1 +1,1 @@
-"""Hamiltonians: the type, lattices, random families, exact diagonalisation. Internal."""
+"""Hamiltonians: the type, lattices, random families and readers. Internal."""

@@ -82,9 +82,8 @@ def test_saved_on_4_devices_goes_on_on_2_or_in_2_processes(tmp_path, pool, on_fo
 
     before = weights(on_four)
     expected = weights(four) - before
-    # Eigenvectors, and then KFAC's inverses, magnify the rounding of single precision.
     for folder in two, team:
-        assert np.linalg.norm(weights(folder) - before - expected) < 5e-3 * np.linalg.norm(expected)
+        assert np.linalg.norm(weights(folder) - before - expected) < 1e-3 * np.linalg.norm(expected)
         np.testing.assert_allclose(energies(folder), energies(four), rtol=1e-4)
         walkers = parked_walkers(folder)
         assert len(walkers) == 5
