@@ -35,7 +35,7 @@ DIAGRAMS = {
 
 
 def step(bond: int = 16, samples: int = 16) -> None:
-    """The step's cost on one core, against the kernels' alone and a large matrix product's rate."""
+    """The step's cost on one core, against a large matrix product's rate."""
     import jax
 
     from benchmarks.kernels import cpu_seconds
@@ -69,8 +69,8 @@ def step(bond: int = 16, samples: int = 16) -> None:
         "product": lambda: (square @ square).block_until_ready(),
     }
     seconds = cpu_seconds(jobs, 3)
-    # Each of the two nodes below the root takes five χ³ products for an image, and 38 of χ².
-    useful = 6 * samples * 576 * 2 * (5 * bond**3 + 38 * bond**2)
+    # Each of the two nodes below the root takes five χ³ products for an image. Only those count.
+    useful = 6 * samples * 576 * 2 * 5 * bond**3
     share = useful / seconds["step"] / (1024**3 / seconds["product"])
     print(f"{seconds['step']:.3f} s a step: {share:.0%} of the matrix-product rate")
 
