@@ -98,7 +98,7 @@ def excited(
 def _on_a_site(group: Group, size: int, charge: int, matrix: np.ndarray) -> Iterator[tuple]:
     sectors = np.array(group.site_sectors(size))
     for before in np.unique(sectors).tolist():
-        yield (None, before, before), np.eye(np.count_nonzero(sectors == before))
+        yield (None, before, before), np.eye(int(np.sum(sectors == before)))
         for after in set(group.fuse(before, charge)) & set(sectors.tolist()):
             yield (charge, before, after), matrix[sectors == after][:, sectors == before].T
 

@@ -94,7 +94,7 @@ class TDVP:
             }
             action = environments.bond_operator(target)
             vector = exponential(
-                lambda vector, action=action, shapes=shapes: flattened(
+                lambda vector, action=action, shapes=shapes: flattened(  # type: ignore[misc]
                     action(unflattened(vector, shapes))
                 ),
                 environments.array(flattened(bond)),

@@ -132,7 +132,7 @@ def apply(tables: Tables, vectors: Vectors, chunk: Array) -> Inexact[Array, "chu
     return total
 
 
-def _rows(table: Array, indices: Int[Array, "..."]) -> Array:
+def _rows(table: Array | np.ndarray, indices: Int[Array, "..."]) -> Array:
     return jnp.asarray(table).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 

@@ -62,7 +62,7 @@ class Recurrences:
         shares = np.bincount(self._charges, sum(np.abs(start) ** 2 for start in starts))
         charges = np.flatnonzero(shares >= 1e-20 * shares.max())
         order = range(len(self.dimensions))
-        spaces = [Space(self.dimensions, order, self.modulus, charge) for charge in charges]
+        spaces = [Space(self.dimensions, order, self.modulus, int(charge)) for charge in charges]
         places = origins(spaces)
         tables = tables_of(self.operator, spaces, chunk_for(self.devices, len(places)))
         devices = self.devices[: len(starts)]

@@ -48,7 +48,8 @@ def tables_of(operator: Operator, spaces: Sequence[Space], chunk: int) -> Tables
     values = np.concatenate([*entries, np.zeros(max(map(len, entries), default=1))])
     left += bounds[:-1]
 
-    lefts, starts, sectors, size = [], [], [], 0
+    lefts: list[np.ndarray] = []
+    starts, sectors, size = [], [], 0
     sizes = [-(-space.size // chunk) * chunk for space in spaces]
     row, column = np.full(sum(sizes), -1, np.int32), np.zeros(sum(sizes), np.int32)
     for sector, space in enumerate(spaces):
@@ -56,7 +57,7 @@ def tables_of(operator: Operator, spaces: Sequence[Space], chunk: int) -> Tables
             row[size + ranks], column[size + ranks] = space.states(ranks)
         own = row[size : size + space.size]
         present = np.bincount(own, minlength=len(left)) > 0
-        own[:] = (np.cumsum(present) - 1 + sum(map(len, lefts)))[own]
+        own[:] = (np.cumsum(present) - 1 + sum(len(one) for one in lefts))[own]
         lefts.append(np.flatnonzero(present))
         starts.append(size + space.ranks(left_targets[present], np.array(0)))
         sectors += [sector] * (sizes[sector] // chunk)
@@ -71,7 +72,9 @@ def tables_of(operator: Operator, spaces: Sequence[Space], chunk: int) -> Tables
             [(left_factor[a] @ right_factor[b].T).ravel() for a, b in _blocks(space)]
         )
     return Tables(
-        *(array.reshape(-1, chunk) for array in (row, column, diagonal)),
+        row=row.reshape(-1, chunk),
+        column=column.reshape(-1, chunk),
+        diagonal=diagonal.reshape(-1, chunk),
         sector=np.array(sectors, np.int32),
         starts=np.vstack([*starts, np.zeros(len(moves))]).astype(np.int32),
         ranks=(first.ranks(zero, right_targets) - first.ranks(zero, zero)).astype(np.int32),

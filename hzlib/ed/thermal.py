@@ -83,7 +83,7 @@ class FullSpectrum:
             symmetry = self.symmetry = Symmetry(shifted)
             keeps_probe = np.abs(np.cross(probe, symmetry.conserved.rotation[2])).max() < 1e-13
             self.modulus = symmetry.modulus if keeps_probe else 1
-            sizes = count_states(symmetry.dimensions, self.modulus) * len(symmetry.permutations)
+            sizes = [*count_states(symmetry.dimensions, self.modulus)] * len(symmetry.permutations)
         self.sizes = np.array(sizes, float) / len(symmetry.permutations)
         self._is_complex = symmetry.operator.dtype.kind == "c" or symmetry.characters.imag.any()
 

@@ -43,7 +43,7 @@ def main() -> None:
     _note(report, {"gpu": not problem, "jax": version("jax"), "cores": cores, "checks": checks})
 
     def checked(name: str) -> bool:
-        record = {"check": name, "passed": False}
+        record: dict[str, Any] = {"check": name, "passed": False}
         with tempfile.TemporaryDirectory() as folder:
             for role in "tested", "reference":
                 options = [name, folder, role, str(int(not problem)), str(max(1, cores // at_once))]

@@ -82,7 +82,7 @@ def combination(trees: Sequence[Tree], weights: Inexact[np.ndarray, " trees"]) -
 def _split(matrix: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """matrix = basis @ rest, with as few orthonormal columns as its rank allows."""
     wide = matrix.shape[1] > 2 * len(matrix)
-    square = np.linalg.qr(matrix.T, mode="r").T if wide else matrix
+    square = np.transpose(np.linalg.qr(matrix.T, mode="r")) if wide else matrix
     basis, values, _ = np.linalg.svd(square, full_matrices=False)
     basis = basis[:, values > _NEGLIGIBLE * values[0]][:, :most]
     return basis, basis.conj().T @ matrix

@@ -35,8 +35,10 @@ def direct_energies(
         return local_energy(packed, terms, direct_samples(keys[0], packed, batch)).total
 
     split, whole = PartitionSpec(AXIS), PartitionSpec()
-    specs = {"in_specs": (split, whole, whole), "out_specs": split, "check_vma": False}
-    program = compiled(jax.shard_map(share, mesh=mesh, **specs), mesh)
+    sharded = jax.shard_map(
+        share, mesh=mesh, in_specs=(split, whole, whole), out_specs=split, check_vma=False
+    )
+    program = compiled(sharded, mesh)
     with jax.enable_x64(True):
         packed = pack(tree, np.float64)
         arguments = jax.device_put(

@@ -42,7 +42,7 @@ def test_one_entry_needs_no_list_and_a_list_can_be_emptied(read):
     ("text", "message"),
     [
         ("seed: 1\nsytems: []", r"line 2: `sytems` is not a setting. Did you mean 'systems'\?"),
-        ("max_bond: 3", r"line 1: `max_bond` .* Did you mean `finetune.max_bond`\?"),
+        ("max_bond: 3", r"line 1: `max_bond` .* Did you mean `finetune.max_bond` or "),
         ("train:\n  optimizer:\n    name: moun", r"line 3: `train.optimizer.name` .*'muon'"),
         ("train:\n  optimizer: adam", "line 2: `train.optimizer` is a section"),
         ("train:\n  steps: -1", "line 2: `train.steps` cannot be -1"),
