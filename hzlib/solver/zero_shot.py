@@ -1,5 +1,6 @@
 """The model's part in finetune: its tree is the result, or a contestant."""
 
+import logging
 import time
 from collections.abc import Sequence
 
@@ -16,6 +17,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 # Unless a model is named, it may take about a tenth of the budget, at 5 ms for each leaf.
 _BUDGET_FOR_A_LEAF = 0.05
 _BYTES_FOR_A_LEAF = 48  # × χ⁴
+log = logging.getLogger(__name__)
 
 
 def check_zero_shot(system: Hamiltonian, settings: FinetuneSettings) -> None:
@@ -55,6 +57,9 @@ def contestant(
     system: Hamiltonian, settings: FinetuneSettings, model: Weights | None
 ) -> ModelState | None:
     """The tree of `model`, or of the shipped model where it is worth its time; if it fits."""
+    if not system.is_quadratic_spin_half:
+        log.info("%s: solved without the model, which takes only pairs of spins ½", system.tag)
+        return None
     leaves, bond = padded_size(system.n_sites), usual_bond(system.n_sites)
     bond = min(bond, settings.max_bond or bond)
     wanted = (
@@ -62,7 +67,7 @@ def contestant(
         and settings.total_spin is None
         and _BUDGET_FOR_A_LEAF * leaves <= max(settings.seconds, 1)
     )
-    fits = system.is_quadratic_spin_half and (
+    fits = (
         system.n_sites <= MOST_SITES and _BYTES_FOR_A_LEAF * leaves * bond**4 < available_memory()
     )
     return _emitted([system], model, bond)[0] if fits and (model or wanted) else None
