@@ -122,7 +122,12 @@ def test_the_bookkeeping_of_format_1_still_opens():
 
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("config", 13), ("sweep", 16), pytest.param("cluster", 5000, marks=pytest.mark.slow)],
+    [
+        ("config", 13),
+        ("sweep", 16),
+        ("cluster", 41),
+        pytest.param("large-pool", 5000, marks=pytest.mark.slow),
+    ],
 )
 def test_the_systems_of_each_shipped_campaign_load(name, count):
     settings = yaml.safe_load((ROOT / "config" / f"{name}.yaml").read_bytes())
