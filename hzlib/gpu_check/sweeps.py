@@ -22,7 +22,9 @@ def run(trial: Trial) -> dict[str, Reading]:
     device, readings = "gpu" if trial.large and not trial.is_reference else "cpu", {}
     for group, (system, bond) in cases.items():
         budgets = {"max_bond": bond if trial.large else bond // 5, "max_sweeps": 7, "seconds": 600}
-        state = refine(system, FinetuneSettings.model_validate(budgets | {"device": device}))
+        # At a small χ, a state that breaks the symmetry could win the race.
+        chosen = {"device": device, "total_spin": 0 if group == "SU(2)" else None}
+        state = refine(system, FinetuneSettings.model_validate(budgets | chosen))
         require(state.device == device, f"the sweeps ran on the {state.device}")
         require(state.state.group.name == group, f"the state keeps {state.state.group}")
         readings[f"the energy under {group}"] = Reading(state.energy, tolerance=1e-3)
