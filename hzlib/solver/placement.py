@@ -31,6 +31,8 @@ def evaluates_on_a_gpu(
     """A projected state is measured by the JAX kernels, and a plain one if the work is large."""
     if refinement.symmetry:
         return bool(evaluation.samples or evaluation.observables or evaluation.pairs)
+    if system is None:  # a dry run need not import the samplers
+        return False
     from hzlib.vmc.energies import samples_with_jax
 
-    return system is not None and samples_with_jax(system, evaluation.samples, gpu=True)
+    return samples_with_jax(system, evaluation.samples, gpu=True)

@@ -31,9 +31,7 @@ def code_digest(module: str) -> str:
 @cache
 def _summary(module: str) -> list[str]:
     """A module's digest, then the names that it imports. A name that is no module has no digest."""
-    stem = PACKAGE.parent.joinpath(*module.split("."))
-    path = next(filter(Path.is_file, [stem.with_suffix(".py"), stem / "__init__.py"]), None)
-    if path is None:
+    if (path := _modules().get(module)) is None:
         return [""]
     source = path.read_bytes()
     # Parsing the package takes a second, which every dry run would spend.
@@ -62,6 +60,12 @@ def _parsed(source: bytes) -> list[str]:
 
 def _is_docstring(line: ast.stmt) -> bool:
     return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+
+
+@cache
+def _modules() -> dict[str, Path]:
+    names = {path: path.relative_to(PACKAGE.parent).parts for path in PACKAGE.rglob("*.py")}
+    return {".".join(parts)[:-3].removesuffix(".__init__"): path for path, parts in names.items()}
 
 
 @cache
