@@ -144,7 +144,11 @@ class BlockSolver(Generic[Block]):
 
 
 def _rayleigh_ritz(vectors: np.ndarray, applied: np.ndarray) -> Pairs:
-    energies, turn = np.linalg.eigh(vectors.conj() @ applied.T)
+    # Sums over millions of entries, the norms among them, round by more than levels may differ.
+    # Taken over residuals, their rounding is of second order.
+    rough = np.einsum("ki,ki->k", vectors.conj(), applied).real
+    residuals = applied - rough[:, None] * vectors
+    energies, turn = np.linalg.eigh(np.diag(rough) + vectors.conj() @ residuals.T)
     return Pairs(energies, turn.T @ vectors)
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from hzlib.ed import blocks, symmetry
+from hzlib.ed.blocks import _rayleigh_ritz
 from hzlib.ed.levels import Search
 from hzlib.ed.symmetry import Symmetry
 from hzlib.systems.load import load_systems
@@ -62,3 +63,9 @@ def test_each_total_spin_has_its_lowest_levels(keys):
         levels = Search(system, total_spin=spin).spectrum(8).levels[:8]
         assert [level.energy for level in levels] == pytest.approx(expected, abs=1e-11)
         oracle.check_labels(levels[-1].state().to_vector(), levels[-1].labels)
+
+
+def test_the_rounding_of_a_long_vectors_norm_does_not_split_a_level():
+    size, level = 10**6, -4.7642983587
+    vector = np.full((1, size), (1 + 1e-13) / size**0.5)
+    assert _rayleigh_ritz(vector, level * vector)[0] == pytest.approx([level], abs=2e-15, rel=0)
