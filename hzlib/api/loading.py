@@ -8,7 +8,8 @@ import h5py
 from hzlib.api.arguments import PathLike, path_of
 from hzlib.api.state import State
 from hzlib.errors import HzlibError
-from hzlib.store.solves import CAMPAIGN, SolveFolder
+from hzlib.store.records import CAMPAIGN
+from hzlib.store.solves import SolveFolder
 from hzlib.store.states import load_state
 from hzlib.systems.formats.native import from_native
 from hzlib.systems.hamiltonian import Hamiltonian

@@ -3,13 +3,15 @@
 import re
 from pathlib import Path
 
+from hzlib.store.records import CAMPAIGN
+
 
 class Files:
     """The paths under `outdir`."""
 
     def __init__(self, outdir: Path) -> None:
         self.outdir = outdir
-        self.plan = outdir / "campaign.json"
+        self.plan = outdir / CAMPAIGN
         self.systems = outdir / "systems.h5"
         self.pool = outdir / "pool"
         self.burn_in = outdir / "burn_in"

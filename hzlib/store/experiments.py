@@ -14,6 +14,7 @@ import numpy as np
 from hzlib.errors import HzlibError
 from hzlib.store.atomic import written_aside
 from hzlib.store.hdf5 import creating, reading
+from hzlib.store.records import CAMPAIGN
 from hzlib.store.results import Result, load_results, save_results, spreadsheet_text
 
 VERSION = 1
@@ -50,7 +51,7 @@ class ExperimentFolder:
 
     def claim(self) -> None:
         """Refuse, before any work, a folder that cannot be written or that would lose a file."""
-        if (self.path.parent / "campaign.json").exists():
+        if (self.path.parent / CAMPAIGN).exists():
             raise HzlibError(
                 f"out: {self.path.parent} is a campaign's folder. Choose another, or add the "
                 f"section `{self.path.name}` to the campaign."

@@ -8,6 +8,9 @@ from typing import Any
 from hzlib.errors import HzlibError
 from hzlib.store.atomic import written_aside
 
+CAMPAIGN = "campaign.json"
+"""The record of a campaign's settings, by which its folder is known."""
+
 
 def write_record(path: Path, kind: str, version: int, content: Mapping[str, Any]) -> None:
     """Write a file that is either whole or absent."""

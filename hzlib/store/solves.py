@@ -16,12 +16,12 @@ from hzlib.errors import HzlibError
 from hzlib.store.digests import digest
 from hzlib.store.hdf5 import reading
 from hzlib.store.lock import exclusive
+from hzlib.store.records import CAMPAIGN
 from hzlib.store.refinements import adopt_format_1, course
 from hzlib.store.results import VERSION, Result, load_results, save_results
 from hzlib.systems.formats.native import from_native, to_native
 from hzlib.systems.hamiltonian import Hamiltonian
 
-CAMPAIGN = "campaign.json"
 # What the start of each file holds if hzlib wrote it.
 _SIGNATURES = {"summary.csv": b"tag,n_sites,energy,", "index.html": b"hzlib"}
 
