@@ -16,7 +16,7 @@ from hzlib.dmrg.sweep import DMRG
 from hzlib.network.block_state import plain
 from hzlib.network.bonds import Allowance
 from hzlib.network.correlations import Correlations
-from hzlib.network.expectation import tree_energy
+from hzlib.network.expectation import energy_of
 from hzlib.network.state import Children, balanced_shape, chain_shape, random_tree
 from hzlib.solver.evaluate import evaluate
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
@@ -69,7 +69,7 @@ def against_a_sweep(rows: int, columns: int, shape: str, bond: int) -> None:
 def evaluation(rows: int, columns: int, shape: str, bond: int) -> None:
     system = heisenberg(rows, columns)
     tree = random_tree(tree_shape(shape, rows, columns), bond, np.random.default_rng(0), real=True)
-    state = RefinedState(plain(tree), tree_energy(system, tree).total, system.fingerprint)
+    state = RefinedState(plain(tree), energy_of(system, plain(tree)), system.fingerprint)
     sampled, observed = (
         cpu_seconds(partial(evaluate, system, state, settings, seed=0))
         for settings in (EvaluateSettings(), EvaluateSettings(samples=0, observables=True))

@@ -19,7 +19,8 @@ from hzlib.model.search import automorphisms, search
 from hzlib.model.trees import tree_on
 from hzlib.model.unpadding import in_double, unpadded
 from hzlib.model.weights import Weights
-from hzlib.network.expectation import tree_energy
+from hzlib.network.block_state import plain
+from hzlib.network.expectation import energy_of
 from hzlib.network.state import Tree
 from hzlib.systems.hamiltonian import Hamiltonian
 
@@ -120,7 +121,7 @@ def _large_state(network: Weights, system: Hamiltonian, bond: int) -> ModelState
         route = min(routes, key=lambda one: tree_on(network, one, sites, problem, heat)[1])
     levels, _ = tree_on(network, route, sites, problem, bond)
     tree = unpadded(in_double(levels), route, rotations, system.n_sites)
-    return ModelState(tree, float(tree_energy(system, tree).total + system.offset))
+    return ModelState(tree, energy_of(system, plain(tree)) + system.offset)
 
 
 def _large_trunk(network: Weights, problem: Problem) -> Float[np.ndarray, "sites width"]:

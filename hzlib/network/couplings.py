@@ -46,15 +46,8 @@ def compress_couplings(
     children: Children, pairs: Int[np.ndarray, "bonds 2"], exchange: Float[np.ndarray, "bonds 3 3"]
 ) -> list[NodeCouplings]:
     """The channel maps of each node. Time and memory follow the cuts' sizes, never N²."""
-    return list(stream_couplings(children, pairs, exchange))
-
-
-def stream_couplings(
-    children: Children, pairs: Int[np.ndarray, "bonds 2"], exchange: Float[np.ndarray, "bonds 3 3"]
-) -> Iterator[NodeCouplings]:
-    """The same maps one at a time, for a caller that passes over the nodes once."""
     matrix = coupling_matrix(len(children) + 1, spans(children)[pairs, 0], exchange)
-    return (maps[0] for maps in stream_by_charge(children, {0: matrix}, lambda charge: charge))
+    return [maps[0] for maps in stream_by_charge(children, {0: matrix}, lambda charge: charge)]
 
 
 def stream_by_charge(

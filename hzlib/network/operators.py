@@ -1,8 +1,4 @@
-"""Operators carried up, and density matrices carried down, a tree of isometries in NumPy.
-
-A real tree needs no complex numbers. A Hermitian X is then held as the real matrix Re X + Im X,
-which every linear step preserves, and Re⟨X ⊗ Y⟩ is ⟨X† ⊗ Y⟩ in either form.
-"""
+"""Operators carried up, and density matrices carried down, a tree of isometries in NumPy."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,18 +6,11 @@ import numpy as np
 from jaxtyping import Inexact
 
 from hzlib.network.state import Tree
-from hzlib.systems.spin import SPIN
 
 # Intermediate arrays are cut into pieces of about this many numbers.
 _PIECE = 2**20
 Densities = Sequence[Inexact[np.ndarray, "size size"]]
 """A tree's `bond_densities`."""
-
-
-def spin_operators(tree: Tree) -> Inexact[np.ndarray, "3 2 2"]:
-    """(S_x, S_y, S_z), in the real form if the tree is real."""
-    is_complex = any(np.iscomplexobj(tensor) for tensor in (*tree.tensors, tree.top))
-    return SPIN if is_complex else SPIN.real + SPIN.imag
 
 
 def pieces(count: int, size: int) -> Iterator[slice]:

@@ -15,7 +15,8 @@ from hzlib.levels import snapshots
 from hzlib.levels.ground import GroundSpace, ground_space
 from hzlib.levels.observables import expectations, observed, operators_of
 from hzlib.levels.state import Levels, as_levels
-from hzlib.network.expectation import tree_energy
+from hzlib.network.block_state import plain as without_symmetry
+from hzlib.network.expectation import energy_of
 from hzlib.network.sampled import best_bit_string, tree_to_sample
 from hzlib.store.results import COLUMNS, Result, describe
 from hzlib.store.states import AnyState
@@ -209,7 +210,8 @@ def _sampled_tree(
     local = sampled_energies(system.normalised(), tree, samples, rng)
     if not lost:
         return Result(sampled_columns(system, local, state.energy))
-    result = Result(sampled_columns(system, local, tree_energy(system, tree).total + system.offset))
+    energy = energy_of(system, without_symmetry(tree)) + system.offset
+    result = Result(sampled_columns(system, local, energy))
     result.row["warnings"] += [
         f"The sampled columns are of the state cut to χ = {tree.bond_dimension}, which drops a "
         f"weight of {lost:.1g}: the whole one is too large to sample."

@@ -1,9 +1,12 @@
 """The rules of the experiments."""
 
+import numpy as np
 import pytest
 
 import hzlib
+from hzlib.store.results import load_results
 from tests.campaign.site import Site
+from tests.experiments.oracles import structure_factor
 
 
 @pytest.mark.slow
@@ -22,3 +25,8 @@ def test_an_experiments_settings_rerun_only_it_and_the_report(tmp_path):
     assert not (site.outdir / "dynamics").exists()
     (tmp_path / "chi.csv").write_text("T,susceptibility\n2,0.1\n")
     assert set(site.would_run()) - {"all"} == {"thermal", "report"}
+    site.configure(dynamics={"q": [1], "omega": [0.5, 0.66], "broadening": 0.1})
+    site.run("dynamics")
+    expected = structure_factor(hzlib.hamiltonian("chain:4"), [1], np.array([0.5, 0.66]), 0.1)
+    (found,) = load_results(site.outdir / "dynamics" / "dynamics.h5")
+    assert found.arrays["structure_factor"] == pytest.approx(expected, abs=1e-8)

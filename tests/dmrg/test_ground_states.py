@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 from hzlib.dmrg import entries
 from hzlib.ed.exact import lowest_energies
 from hzlib.errors import HzlibError
-from hzlib.network.expectation import energy_of, tree_energy
+from hzlib.network.block_state import plain
+from hzlib.network.expectation import energy_of
 from hzlib.network.overlap import overlap
 from hzlib.network.state import random_tree
 from hzlib.systems.hamiltonian import Hamiltonian, Reference
@@ -106,7 +107,7 @@ def test_each_independent_part_is_solved_in_its_own_units():
     state = solved(system.relabelled(order))
     assert_ground_state(system.relabelled(order), state, one * sum(scales) - 1 + 0.5, 1e-12)
     weak = Hamiltonian(20, ring.pairs + 6, ring.exchange, 0 * field).relabelled(order)
-    assert tree_energy(weak, state.tree).total == pytest.approx(one)
+    assert energy_of(weak, plain(state.tree)) == pytest.approx(one)
 
 
 @pytest.mark.parametrize("density", [0.2, 1.0], ids=["eliminated", "annealed"])

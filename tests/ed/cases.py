@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -12,7 +13,10 @@ KINDS = "heisenberg", "ferromagnet", "zeeman", "xxz", "twisted", "xyz", "tfi", "
 
 
 def drawn_system(seed, n_sites):
-    """On a ring, a star, a complete or a random graph; in half of the cases in a random frame."""
+    """On a ring, a star, a complete or a random graph.
+
+    Half of those of up to 10 spins are in a random frame, where the matrix is one block.
+    """
     rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
     graph, sites = (
         rng.choice(["ring", "ring", "chain", "star", "all", "random"]),
@@ -51,21 +55,28 @@ def drawn_system(seed, n_sites):
     present = weights != 0
     exchange = weights[present, None, None] * coupling
     system = Hamiltonian(n_sites, pairs[present], exchange, field, rng.normal(), **extra)
-    if rng.integers(2):
+    if rng.integers(2) and n_sites <= 10:
         turn = Rotation.random(random_state=seed).as_matrix()
         system = system.rotated(np.tile(turn, (n_sites, 1, 1)))
     return system.relabelled(rng.permutation(n_sites))
 
 
 class Oracle:
-    """The dense spectrum, without the offset."""
+    """The dense spectrum, without the offset, from each block that no matrix element leaves."""
 
     def __init__(self, system):
         self.system, self.spin = system, spin_operators(system.spins)
         self.matrix = sparse_matrix(dataclasses.replace(system, offset=0.0))
-        self.energies, self.vectors = np.linalg.eigh(self.matrix.toarray())
+        owners = connected_components(abs(self.matrix) > 0)[1]
+        blocks = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))[:-1])
+        self._blocks = [(rows, *np.linalg.eigh(self._dense(rows))) for rows in blocks]
+        self.energies = np.sort(np.concatenate([energies for _, energies, _ in self._blocks]))
         self.norm = max(np.abs(self.energies).max(), 1e-300)
         self.total = [sum(site[a] for site in self.spin) for a in range(3)]
+
+    def _dense(self, rows):
+        block = self.matrix[rows][:, rows].toarray()
+        return block if block.imag.any() else block.real
 
     def ground_space(self):
         """Its vectors and their uncertainty, or None where the oracle cannot tell them."""
@@ -74,7 +85,11 @@ class Oracle:
         if above[count - 1] > 4e-15:
             return None
         gap = above[count] if count < len(above) else 1
-        return self.vectors[:, :count], 1e-9 + 1e-13 / gap
+        vectors, done = np.zeros((len(above), count), complex), 0
+        for rows, energies, own in self._blocks:
+            lowest = own[:, energies <= self.energies[count - 1]]
+            vectors[rows, done : (done := done + lowest.shape[1])] = lowest
+        return vectors, 1e-9 + 1e-13 / gap
 
     def means(self, vectors):
         """⟨S_i^a⟩ and Re⟨S_i^a S_j^b⟩, over the columns."""

@@ -62,6 +62,15 @@ def test_hundreds_of_systems_agree_with_the_dense_matrix():
 
 
 @pytest.mark.slow
+def test_nine_to_fourteen_spins_agree_with_the_dense_matrix():
+    """Above 11 spins only the kinds that conserve S_z, and Ising's, have blocks of a fit size."""
+    check_seeds(range(243, 270), [9, 10, 9, 11])
+    check_seeds(
+        [seed for seed in range(270, 297) if seed % 9 in (0, 2, 3, 7)], [12, 13, 12, 12, 14]
+    )
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_fourteen_spins_with_very_unequal_couplings_have_the_levels_of_their_blocks(seed):
     """The oracle is dense within one S_z."""

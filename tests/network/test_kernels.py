@@ -9,9 +9,10 @@ import pytest
 
 from hzlib.network.amplitude import log_amplitude, log_density
 from hzlib.network.arithmetic import matmul, merge, merge_pairs
+from hzlib.network.block_state import plain
 from hzlib.network.contraction import contracted_energy
 from hzlib.network.direct import direct_samples
-from hzlib.network.expectation import tree_energy
+from hzlib.network.expectation import energy_of
 from hzlib.network.local_energy import local_energy
 from hzlib.network.packed import Packed, pack, unpack
 from hzlib.network.state import Tree, balanced_shape, chain_shape, perfect_shape, random_tree
@@ -240,4 +241,4 @@ def test_relabelling_rotating_and_rescaling_change_nothing(double):
         packed = pack(state, np.float64)
         *_, contracted = everything(packed, packed_terms(other, state, packed), quaternions)
         assert contracted.total / factor == pytest.approx(expected, abs=1e-10)
-        assert tree_energy(other, state).total / factor == pytest.approx(expected, abs=1e-10)
+        assert energy_of(other, plain(state)) / factor == pytest.approx(expected, abs=1e-10)

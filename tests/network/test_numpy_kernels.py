@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from hzlib.network import operators, vectors
+from hzlib.network.block_state import plain
 from hzlib.network.couplings import compress_couplings
-from hzlib.network.expectation import tree_energy
+from hzlib.network.expectation import energy_of
 from hzlib.network.measurement import bit_strings, direct_bras, heat_bath
 from hzlib.network.state import balanced_shape, chain_shape, depth_first_nodes, isometric
 from hzlib.systems.hamiltonian import Hamiltonian
@@ -34,7 +35,7 @@ def test_amplitudes_and_energies_equal_dense_ones(n_sites, bond, shape, real, mo
     local = vectors.local_energies(tree, couplings, system.field, bras)
     expected = cases.dense_local_energies(system, tree, quaternions)
     np.testing.assert_allclose(local, expected, rtol=0, atol=1e-10)
-    energy = tree_energy(system, tree).total + system.offset
+    energy = energy_of(system, plain(tree)) + system.offset
     assert energy == pytest.approx(dense_energy(system, tree), abs=1e-10)
 
 

@@ -128,6 +128,7 @@ def many_kinds():
         *solved(hzlib.hamiltonians("chain:4,tfi,h=0.4,0.6,J_disorder=0.2,seed=1,2"), along="h"),
         *solved([dataclasses.replace(system, **labels) for system in hostile]),
         *map(family_point, hzlib.hamiltonians("square:4x4,periodic,J2=0.4..0.7..0.1")),
+        *solved(hzlib.hamiltonians("chain:4,periodic,J2=0.1,0.2"), states=8),
     ]
 
 

@@ -131,6 +131,14 @@ def test_levels_stand_at_their_distance_from_the_ground_state(report):
     assert sorted(numbers(rows, "excitation")) == pytest.approx([0, 0.522674, 0.951465], abs=1e-5)
 
 
+def test_each_total_spin_has_its_curve_of_excitations_along_a_sweep(report):
+    report.tab.get_by_label("Sweep").select_option(index=4)
+    rows = report.table(report.figure("sweeps", "Excitations by sector"))
+    assert [row["curve"] for row in rows] == ["S = 0"] * 2 + ["S = 1"] * 2
+    # The ring of 4 is two pairs of opposite spins, each a singlet or a triplet.
+    assert numbers(rows, "excitation") == pytest.approx([1.6, 1.2, 1, 1], abs=1e-6)
+
+
 def test_the_extrapolation_runs_through_its_points_to_zero(report):
     report.system("extrapolated")
     figure = report.figure("system", "Extrapolation")
