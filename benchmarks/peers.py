@@ -22,9 +22,14 @@ MULTIPLETS = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 
 
 
 def block2(
-    n_sites: int, pairs: Pairs, couplings: list[float] | None = None, spin: float = 0.5
+    n_sites: int,
+    pairs: Pairs,
+    couplings: list[float] | None = None,
+    spin: float = 0.5,
+    sweeps: int = 2,
+    actions: int = 8,
 ) -> Iterator[float]:
-    """Two-site SU(2) DMRG in the singlet sector, with two sweeps at each count of multiplets.
+    """Two-site SU(2) DMRG in the singlet sector, with `sweeps` at each count of multiplets.
 
     An energy is the lowest of a two-site sweep, before truncation, which flatters it a little.
     """
@@ -43,14 +48,21 @@ def block2(
         for count in MULTIPLETS:
             noise, residual = (1e-5, 1e-7) if count < 64 else (0, 1e-8)
             options = {
-                "noises": [noise, 0],
+                "noises": [noise, 0][:sweeps],
                 "thrds": [residual],
-                "dav_max_iter": 8,
+                "dav_max_iter": actions,
                 "cutoff": 1e-16,
             }
             yield float(
-                driver.dmrg(mpo, state, n_sweeps=2, bond_dims=[count], tol=0, iprint=0, **options)
+                driver.dmrg(
+                    mpo, state, n_sweeps=sweeps, bond_dims=[count], tol=0, iprint=0, **options
+                )
             )
+
+
+def block2_tuned(n_sites: int, pairs: Pairs, **model: Any) -> Iterator[float]:
+    """The quickest schedule found on the J1–J2 cylinder."""
+    return block2(n_sites, pairs, **model, sweeps=1, actions=4)
 
 
 def tenpy(
@@ -244,7 +256,7 @@ def _sublattices(n_sites: int, pairs: Pairs) -> list[bool]:
 
 def main() -> None:
     request = json.load(sys.stdin)
-    peers = block2, tenpy, tenpy_sz, ttnopt, netket, netket_symmetric
+    peers = block2, block2_tuned, tenpy, tenpy_sz, ttnopt, netket, netket_symmetric
     peer = {one.__name__: one for one in peers}[request.pop("peer")]
     output, began, wall = sys.stdout, time.monotonic(), request.pop("wall", False)
     with contextlib.redirect_stdout(sys.stderr):

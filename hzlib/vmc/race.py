@@ -1,7 +1,6 @@
-"""The race of sectors: each is optimised for a few steps, then the better half for longer."""
+"""The race of sectors: each is optimised for a few steps, and those that could win for longer."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,9 @@ import numpy as np
 from hzlib.clock import Clock
 from hzlib.vmc.state import Projection
 
-_FIRST_STEPS, _MOST_STEPS = 6, 40
+_FIRST_STEPS, _MOST_STEPS = 6, 200
+# A sector may yet fall by this many times its recent fall. Closer than the tie, either will do.
+_STILL_TO_FALL, _TIE = 2.0, 1e-4
 
 
 def race(
@@ -20,7 +21,7 @@ def race(
     clock: Clock,
     most_steps: float,
 ) -> tuple[Projection, bool]:
-    """The winner, and whether there was time for all to start. The first `favourites` always do."""
+    """The winner, and whether all others are ruled out. The first `favourites` always start."""
     if len(states) == 1:
         return states[0], True
     # Complex tensors need kernels of their own, whose compilation may use up the time.
@@ -28,24 +29,24 @@ def race(
     rest = sorted(states[favourites:], key=lambda one: np.iscomplexobj(one.tensors[0]) != first)
     size = max(len(one.sector.flips) for one in states)
     runners = [(one.sector, _repeated(one, size)) for one in (*states[:favourites], *rest)]
-    rounds, steps, everyone = math.ceil(math.log2(len(states))), _FIRST_STEPS, True
-    for done in range(rounds):
-        own = clock.share(0.5 if done + 1 < rounds else 1)
+    steps, most_steps, everyone = _FIRST_STEPS, min(most_steps, _MOST_STEPS), True
+    opening = clock.share(0.5 if len(states) > 2 else 1)
+    while True:
         for place, (sector, state) in enumerate(runners):
-            if done and clock.expired():
-                return _restored(runners[0]), everyone
-            if not done and place >= favourites and own.expired():
+            if steps > _FIRST_STEPS and clock.expired():
+                return _restored(runners[0]), False
+            if steps == _FIRST_STEPS and place >= favourites and opening.expired():
                 runners, everyone = runners[:place], False
                 break
             while len(state.history) < steps:
                 state = stepped(state)
             runners[place] = sector, state
         runners.sort(key=lambda runner: _recent(runner[1]))
-        runners = runners[: -(-len(runners) // 2)]
-        if len(runners) == 1:
-            break
-        steps = int(max(steps, min(2 * steps, _MOST_STEPS, most_steps)))
-    return _restored(runners[0]), everyone
+        leader, *others = runners
+        runners = [leader, *(one for one in others if _could_beat(one[1], leader[1]))]
+        if len(runners) == 1 or steps >= most_steps:
+            return _restored(leader), everyone and len(runners) == 1
+        steps = int(min(2 * steps, most_steps))
 
 
 def _repeated(state: Projection, size: int) -> Projection:
@@ -64,3 +65,14 @@ def _restored(runner: tuple) -> Projection:
 def _recent(state: Projection) -> float:
     energies = state.history[len(state.history) // 2 :, 1]
     return float(np.nan_to_num(energies.mean(), nan=np.inf))
+
+
+def _fall(state: Projection) -> float:
+    """From the first half of its steps to the second."""
+    return float(state.history[: len(state.history) // 2, 1].mean()) - _recent(state)
+
+
+def _could_beat(state: Projection, leader: Projection) -> bool:
+    late = state.history[len(state.history) // 2 :, 1]
+    reach = _STILL_TO_FALL * max(_fall(state), 0) + 2 * late.std(ddof=1) / len(late) ** 0.5
+    return _recent(state) - reach < _recent(leader) - _TIE * abs(_recent(leader))

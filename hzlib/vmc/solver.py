@@ -100,7 +100,7 @@ class Search:
         close = sum(trial.energy <= reach for trial in trials[:_MOST_FAVOURITES])
         share = _RACING[self.settings.fixes_sector] if self.steps == np.inf else 0.5
         stepped = partial(self._stepped, sampler, rate=_RATE)
-        racing = self.clock.share(share), self.steps // 6
+        racing = self.clock.share(share), self.steps // 2
         winner, raced = race([*map(entered, trials)], close, lambda one: stepped(one)[0], *racing)
         return dataclasses.replace(winner, raced_all=raced and scanned)
 

@@ -116,7 +116,7 @@ def test_the_first_format_still_loads():
 @pytest.mark.slow
 def test_the_models_tree_is_a_contestant_and_the_zero_shot_result(monkeypatch):
     system = chain(26, periodic=True)
-    good = solved(system, max_sweeps=3, max_bond=12)
+    good = solved(system, max_sweeps=3, max_bond=11)
     emitted = [ModelState(good.tree, good.energy)]
     monkeypatch.setattr("hzlib.solver.zero_shot._emitted", lambda *_: emitted)
     zero_shot, raced = (
