@@ -81,6 +81,9 @@ def race(name, peer, seconds, target, bench):
     theirs, goal, megabytes = bench.peer(peer, system, seconds)[-1]
     ours = bench.own(shuffled(system), 60, goal)
     show_ratio(f"{system.tag} to {goal:.7f}: time / {peer}'s", time_to(ours, goal), theirs, target)
+    if peer == "block2":
+        tuned = time_to(bench.peer("block2_tuned", system, 1.5 * seconds, goal), goal)
+        show_ratio("  the same / block2_tuned's", time_to(ours, goal), tuned, target)
     if name == "j1j2_cylinder_12x6":
         detail = f"{ours[-1][2]:.0f} MB / {megabytes:.0f} MB"
         show(f"{system.tag}: peak memory / {peer}'s", round(ours[-1][2] / megabytes, 2), 1, detail)
@@ -91,8 +94,10 @@ def race(name, peer, seconds, target, bench):
 def chain(bench):
     system, goal = load("chain:200"), within(CHAIN_200, 1e-8)
     bench.keep(system, "reference", CHAIN_200)
-    curves = bench.own(shuffled(system), 60, goal), bench.peer("block2", system, 60, goal)
-    show_ratio("chain of 200 to 1e-8: time / block2's", *(time_to(one, goal) for one in curves), 1)
+    ours = time_to(bench.own(shuffled(system), 60, goal), goal)
+    for peer in "block2", "block2_tuned":
+        theirs = time_to(bench.peer(peer, system, 60, goal), goal)
+        show_ratio(f"chain of 200 to 1e-8: time / {peer}'s", ours, theirs, 1)
 
 
 def kagome(bench, seconds=120):
