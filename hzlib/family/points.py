@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Inexact
 
 from hzlib.devices import blas_threads
+from hzlib.family.fidelity import susceptibility
 from hzlib.family.model import FamilyModel
 from hzlib.family.probes import BATCH
 from hzlib.family.sweep import Place
@@ -27,7 +28,7 @@ from hzlib.vmc.state import Projection
 from hzlib.vmc.statistics import Stats, ratio, weighted_stats
 
 # Shares of a point's samples. One with all correlations costs several times more.
-_FOR_THE_SLOPE, _FOR_THE_PEAK = 1 / 7, 1 / 16
+_FOR_THE_SLOPE, _FOR_THE_FIDELITY, _FOR_THE_PEAK = 1 / 7, 1 / 2, 1 / 16
 _LEAST_FOR_THE_PEAK = 64
 _STEP = 5e-3  # of x, for a central difference in float32
 _ERRORS_APART = 3
@@ -46,7 +47,11 @@ def measured(model: FamilyModel, system: Hamiltonian, seed: int) -> Projection:
     columns: dict[str, Any] = {"family": layout.sweep.tag, "branch": branch}
     for axis, name in enumerate(layout.sweep.names):
         end = f"_{name}" if len(place) > 1 else ""
-        for key, (value, error) in point.derivatives(branch, axis, batches, sums).items():
+        derivatives = {
+            "energy_derivative": point.slope(branch, axis, batches, sums),
+            "fidelity_susceptibility": point.susceptibility(branch, axis, streams[1]),
+        }
+        for key, (value, error) in derivatives.items():
             columns |= {f"{key}{end}": value, f"{key}{end}_error": error}
     columns |= point.peak(state, streams[2])
     return dataclasses.replace(state, estimate=weighted_stats(*sums), columns=columns)
@@ -90,10 +95,19 @@ class _Point:
             states = {k: one for k, one in states.items() if not _above(found[k], found[best])}
         return best
 
-    def derivatives(
+    def susceptibility(
+        self, branch: int, axis: int, rng: np.random.Generator
+    ) -> tuple[float, float]:
+        line = self._model(self._place, branch), self._model(self._place, branch, axis)
+        samples = int(_FOR_THE_FIDELITY * self._layout.samples)
+        value, error = susceptibility(self._sampler, self.state(branch), line, samples, rng)
+        unit = float(self._layout.sweep.half_widths[axis])
+        return value / unit**2, error / unit**2
+
+    def slope(
         self, branch: int, axis: int, batches: list[Strings], sums: np.ndarray
-    ) -> dict[str, tuple[float, float]]:
-        """dE/dλ and χ_F = Var(∂ log Ψ / ∂λ), with their errors, on the samples of the energy.
+    ) -> tuple[float, float]:
+        """dE/dλ and its error, on the samples of the energy.
 
         dE/dλ = ⟨∂E_loc⟩ + 2 Re⟨(E_loc − E) ∂ log Ψ*⟩ is the slope of the model's own energy. Unlike
         ⟨∂H⟩, its estimator has no variance in a family of eigenstates.
@@ -101,14 +115,15 @@ class _Point:
         layout, sampler, state = self._layout, self._sampler, self.state(branch)
         given = self._model(self._place, branch), projector(state.sector)
         change = self._model(self._place, branch, axis)
-        logs = np.concatenate([sampler.run(_log_slopes, bits, *given, change) for bits in batches])
+        some = batches[: math.ceil(_FOR_THE_SLOPE * len(batches))]
+        logs = np.concatenate([sampler.run(_log_slopes, bits, *given, change) for bits in some])
+        first = slice(len(logs))
         (amplitude, applied), weights = sums, np.abs(sums[0]) ** 2
         logs = np.nan_to_num(logs, posinf=0, neginf=0)  # where Ψ vanishes by symmetry
         # A change of norm or phase is no change of the state.
-        moved = amplitude * (logs - weights @ logs / weights.sum())
+        moved = amplitude[first] * (logs - np.average(logs, weights=weights[first]))
         mean, scale = np.vdot(amplitude, applied).real / weights.sum(), self._system.scale
         energy = layout.sweep.at(self._place).offset + scale * mean
-        some = batches[: math.ceil(_FOR_THE_SLOPE * len(batches))]
 
         def beside(step: float) -> np.ndarray:
             """Ψ and (H − E)Ψ there, on the same strings and with the same E."""
@@ -122,15 +137,13 @@ class _Point:
             return np.array([own, system.scale * own_applied + (system.offset - energy) * own])
 
         shifted, residual_change = (beside(_STEP) - beside(-_STEP)) / (2 * _STEP)
-        first = slice(len(shifted))
         residual = scale * (applied - mean * amplitude)[first]
         # |Ψ|² ∂E_loc is written without a division by Ψ, which may vanish.
         parts = amplitude[first].conj() * residual_change
-        parts += (2 * moved[first] - shifted).conj() * residual
+        parts += (2 * moved - shifted).conj() * residual
         unit = float(layout.sweep.half_widths[axis])
         value, error = (float(one) / unit for one in ratio(parts.real, weights[first]))
-        spread, doubt = (float(one) / unit**2 for one in ratio(np.abs(moved) ** 2, weights))
-        return {"energy_derivative": (value, error), "fidelity_susceptibility": (spread, doubt)}
+        return value, error
 
     def peak(self, state: Projection, rng: np.random.Generator) -> dict[str, Any]:
         """The largest Σ_a S^a(q) among the wavevectors that the lattice allows, and that q / π."""

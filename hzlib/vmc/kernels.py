@@ -50,6 +50,16 @@ def log_amplitudes(
     wiring: Wiring, bits: Bits, tensors: Sequence[Array], projector: Projector
 ) -> Inexact[Array, " walkers"]:
     """log Ψ(s), complex."""
+    total = (image_amplitudes(wiring, bits, tensors, projector) * projector.characters.conj()).sum(
+        1
+    )
+    return jnp.log(total + 0j) - bits.shape[1] / 4 * np.log(2)
+
+
+def image_amplitudes(
+    wiring: Wiring, bits: Bits, tensors: Sequence[Array], projector: Projector
+) -> Inexact[Array, "walkers elements"]:
+    """2^(N/4) ψ(g s)."""
     tables = _scaled_tables(wiring, tensors)
 
     def some(bits: Bits) -> Array:
@@ -57,9 +67,9 @@ def log_amplitudes(
         ups = [_taken(table, row) for table, row in zip(tables, rows, strict=True)]
         for tensor, (left, right) in zip(tensors[len(tables) :], wiring.children, strict=True):
             ups.append(matmul(ups[left][:, None], _half(tensor, 1, ups[right]))[:, 0])
-        return (ups[-1].reshape(len(bits), -1) * projector.characters.conj()).sum(1)
+        return ups[-1].reshape(len(bits), -1)
 
-    return jnp.log(_in_passes(some, tensors, projector, bits) + 0j) - bits.shape[1] / 4 * np.log(2)
+    return _in_passes(some, tensors, projector, bits)
 
 
 def values(

@@ -110,7 +110,7 @@ def test_a_4x4_family_follows_the_ground_state_across_a_level_crossing(tmp_path)
         own = [model_vector(model, place, row["branch"])[0] for place in places]
         assert susceptibility(*own, 1e-3) == pytest.approx(expected, rel=0.15)
         deviation = abs(row["fidelity_susceptibility"] - expected)
-        assert deviation < 3 * row["fidelity_susceptibility_error"] < 1.5 * expected
+        assert deviation < 3 * row["fidelity_susceptibility_error"] < 0.3 * expected
     assert sectors == [9, 9, 8, 8]
 
 
