@@ -25,8 +25,8 @@ from hzlib.vmc.statistics import is_settled
 _PROBATION = 0.27
 _SECONDS_BETWEEN_SAVES = 10.0
 _NOT_ALL_RACED = (
-    "Not converged: the time ran out before every sector was optimised, so another may hold a "
-    "lower state; raise `seconds`."
+    "Not converged: the time ran out before the race of sectors was decided, so another may hold "
+    "a lower state; raise `seconds`."
 )
 log = logging.getLogger(__name__)
 

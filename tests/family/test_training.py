@@ -1,6 +1,7 @@
 """The family's step, its checkpoints, and what is measured on its model."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +86,9 @@ def test_a_4x4_family_follows_the_ground_state_across_a_level_crossing(tmp_path)
     spec = "square:4x4,periodic,h=0.68,J2={}"
     settings = FamilySettings(seconds=60, bond_dimension=16)
     start = start_of(*family(spec.format("0.1,0.45")), settings, Machine(1, False), 0)
-    model = trained(trainer_on(1, start.model, 8), tmp_path, 500)
+    model = trained(trainer_on(1, start.model, 24), tmp_path, 500)
+    # Enough samples that the errors are a small part of the 15% asked of χ_F.
+    model = replace(model, layout=replace(model.layout, samples=2**12))
     save_family(model, path := tmp_path / "model.eqx")
     sweep = model.layout.sweep
     anchor, sectors = sweep.values(model.layout.anchors[1])["J2"], []
@@ -108,9 +111,9 @@ def test_a_4x4_family_follows_the_ground_state_across_a_level_crossing(tmp_path)
             map(sweep.place_of, (system, beside)),
         )
         own = [model_vector(model, place, row["branch"])[0] for place in places]
-        assert susceptibility(*own, 1e-3) == pytest.approx(expected, rel=0.15)
-        deviation = abs(row["fidelity_susceptibility"] - expected)
-        assert deviation < 3 * row["fidelity_susceptibility_error"] < 0.3 * expected
+        found, error = row["fidelity_susceptibility"], row["fidelity_susceptibility_error"]
+        assert found == pytest.approx(expected, rel=0.15)
+        assert abs(found - susceptibility(*own, 1e-3)) < 3 * error < 0.15 * expected
     assert sectors == [9, 9, 8, 8]
 
 
