@@ -4,7 +4,8 @@ import dataclasses
 import logging
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from hzlib.dmrg.sweep import DMRG, Tally
 from hzlib.errors import HzlibError
 from hzlib.network.block_state import BlockTree
 from hzlib.network.bonds import Allowance
+from hzlib.network.environments import expectation
 from hzlib.network.schmidt import truncated
 from hzlib.tensors.backend import Namespace
 from hzlib.tensors.groups import NONE, SU2, U1
@@ -33,8 +35,10 @@ _WORK_GROWTH = 3.0
 _MOST_GROWTH = 2.5
 # Lower by less than this, relatively, is rounding.
 _TIE = 1e-13
-# Single precision serves while the relative error is above this, and a site takes this much work.
-_SINGLE_ABOVE, _WORTH_SINGLE = 4e-7, 3e-3
+# The relative errors that single precision resolves: in its own energies, and in those of its
+# states, where rounding is of second order. It pays once a site takes this much work.
+_SINGLE_ENERGIES, _SINGLE_STATES, _WORTH_SINGLE = 4e-7, 1e-10, 3e-3
+_MARGIN = 30
 _WORTH_THREADS = 0.02
 log = logging.getLogger(__name__)
 
@@ -175,7 +179,7 @@ class Climb(ABC):
         if discarded_weight is None:
             discarded_weight = best.discarded_weight
         if dmrg.value < best.value - _TIE * abs(best.value):
-            best = Round(dmrg.state(), dmrg.value, 0, self.clock.elapsed, single=dmrg.single)
+            best = Round(dmrg.state(), dmrg.value, 0, self.clock.elapsed, single=dmrg.is_rounded)
         self.history.append(best._replace(work=self.work, discarded_weight=discarded_weight))
         # Each χ keeps only its last state.
         for k, earlier in enumerate(self.history):
@@ -205,6 +209,8 @@ class Climb(ABC):
             allowed = min(_WORK_GROWTH * now, 0.95 * left)
             if now * _WORK_GROWTH * 1.5 < left < now * _WORK_GROWTH * (1 + _WORK_GROWTH):
                 allowed = now * ((1 + 4 * left / now) ** 0.5 - 1) / 2
+            # The error falls at least as fast as work^(−5/3), so near the goal less growth will do.
+            allowed = min(allowed, now * (1.5 * self.error / self.goal) ** 0.6)
             caps = range(present, int(_MOST_GROWTH * present) + 2)
             cap = max(self.cap, caps[max(bisect_right(caps, allowed, key=self._work_at) - 1, 0)])
         if self.settings.max_bond and self.settings.max_sweeps:
@@ -259,17 +265,45 @@ class SweepClimb(Climb):
 
     def _settle_in(self, xp: Namespace) -> None:
         """Take the precision and the device that this round needs."""
-        least = _SINGLE_ABOVE * self.magnitude * (1 if self.dmrg.single else 30)
+        least = _SINGLE_STATES if xp is np and self._contracts_in_double else _SINGLE_ENERGIES
+        least = self.magnitude * (least if self.dmrg.single else _MARGIN * _SINGLE_ENERGIES)
         single = bool(min(self.error, 3 * self._gain) > least and self._arithmetic > _WORTH_SINGLE)
         if single != self.dmrg.single or xp is not self.dmrg.xp:
-            centre = self.dmrg.environments.centre if single or not self.dmrg.single else None
-            state = self.dmrg.state() if centre else self.state
-            del self.dmrg  # two sets of environments would double the memory
-            self.dmrg = self._dmrg(state, single, xp, centre)
-            if not centre:
-                lowest = self.dmrg.value
-                self.history = [one._replace(value=max(one.value, lowest)) for one in self.history]
-                self.history[-1] = self.history[-1]._replace(value=lowest, single=False)
+            self._rebuild(single, xp)
+
+    def _rebuild(self, single: bool, xp: Namespace) -> None:
+        centre = self.dmrg.environments.centre if single or not self.dmrg.single else None
+        state, work = self.dmrg.state() if centre else self.state, self.dmrg.work
+        del self.dmrg  # two sets of environments would double the memory
+        self.dmrg = self._dmrg(state, single, xp, centre)
+        self.dmrg.work = work
+        if not centre:
+            self._correct_best(self.dmrg.value)
+
+    def _correct_best(self, value: float) -> None:
+        self.history = [one._replace(value=max(one.value, value)) for one in self.history]
+        self.history[-1] = self.history[-1]._replace(value=value, single=False)
+
+    @property
+    def _contracts_in_double(self) -> bool:
+        """Whether sweeps stay in single precision past what its own energies resolve.
+
+        Not where weak bonds would drown in its rounding, or where nothing is truncated.
+        """
+        is_plain = self.dmrg.xp is np and not self.conditions.lower
+        return is_plain and not (self.dmrg.complete or self._needs_a_deep_sweep)
+
+    def _gain_since(self, before: float, was_rounded: bool) -> float:
+        """Where it is too small for single precision, the energies are contracted again."""
+        dmrg, rounding = self.dmrg, _SINGLE_ENERGIES * self.magnitude
+        if dmrg.single and before - dmrg.value < _MARGIN * rounding and self._contracts_in_double:
+            dmrg.contract_in_double()
+            if self.history[-1].single and self.value < dmrg.value + rounding:
+                own = expectation(self.layout.operator, self.state)
+                self._correct_best(own + self.problem.field_energy)
+            if was_rounded and abs(before - dmrg.value) < rounding:
+                return rounding
+        return before - dmrg.value
 
     def _allowance(self, cap: int) -> Allowance:
         states = self.settings.max_bond or np.inf
@@ -280,10 +314,13 @@ class SweepClimb(Climb):
         )
 
     def _sweep(self) -> None:
-        dmrg, before, work = self.dmrg, self.dmrg.value, self.dmrg.work
-        tolerance, present = 1e-4 * self.goal**0.5, min(self.cap, dmrg.multiplets)
+        work, gain = (
+            self.dmrg.work,
+            partial(self._gain_since, self.dmrg.value, self.dmrg.is_rounded),
+        )
+        tolerance, present = 1e-4 * self.goal**0.5, min(self.cap, self.dmrg.multiplets)
         outwards = self._allowance(round((self.cap * present) ** 0.5) if self.rounds else self.cap)
-        tally = dmrg.sweep(
+        tally = self.dmrg.sweep(
             self._allowance(self.cap),
             tolerance,
             self._out_of_time,
@@ -292,22 +329,23 @@ class SweepClimb(Climb):
             expand=not self._settling,
         )
         self.held_back = tally.held_back
-        if tally.finished and dmrg.complete and not dmrg.single:
+        if tally.finished and self.dmrg.complete and not self.dmrg.single:
             self._solve_exactly()
         elif tally.finished:
-            self._conclude(before, tally, tolerance)
+            self._conclude(gain, tally, tolerance)
         else:
             self.stopped = "time"
-            dmrg.energy()
-        self.work += dmrg.work - work
+            self.dmrg.energy()
+            gain()
+        self.work += self.dmrg.work - work
         self._record(0.0 if self.error == 0 else tally.discarded_weight if tally.finished else None)
 
-    def _conclude(self, before: float, tally: Tally, tolerance: float) -> None:
+    def _conclude(self, gain: Callable[[], float], tally: Tally, tolerance: float) -> None:
         # The middle node alone can turn the state as a whole, so it gets more steps.
         actions = ACTIONS if self._actions == ACTIONS else 8 * self._actions
         self.dmrg.optimise(actions, tolerance, out_of_time=self._out_of_time)
         earlier_gain = self._gain
-        self._judge(before - self.dmrg.value, tally.discarded_weight)
+        self._judge(gain(), tally.discarded_weight)
         if self.stopped == "goal" and self._actions == ACTIONS and self._needs_a_deep_sweep:
             self.stopped, self._actions = "", 4 * ACTIONS
         elif self.stopped:
@@ -339,6 +377,8 @@ class SweepClimb(Climb):
     def probe(self) -> None:
         """Look for a lower state that the bases hold but small steps do not reach."""
         self._record()
+        if self.dmrg.single and self.error < _SINGLE_ENERGIES * self.magnitude:
+            self._rebuild(False, self.dmrg.xp)
         self.dmrg.optimise(80, self._residual, shake=1, out_of_time=self._out_of_time)
         if (gain := self.value - self.dmrg.value) > max(self.goal, 1e-5 * self.dmrg.single):
             self.error, self.stopped = max(gain, self.error), ""

@@ -11,7 +11,7 @@ from hzlib.dmrg.orthogonality import Penalty
 from hzlib.dmrg.preconditioning import Eigenbases
 from hzlib.network.block_state import BlockTree
 from hzlib.network.bonds import Allowance, split
-from hzlib.network.environments import Environments, LocalOperator
+from hzlib.network.environments import Environments, LocalOperator, expectation
 from hzlib.tensors.backend import Array, Namespace, Noise
 from hzlib.tensors.blocks import Space, count_states
 from hzlib.tensors.davidson import lowest_eigenpair
@@ -79,7 +79,13 @@ class DMRG:
         value = float(self.xp.vdot(vector, image).real / length)
         self.residual = float(self.xp.linalg.norm(image - value * vector))
         self.value = value + local.shift + self.layout.problem.field_energy
+        self.is_rounded = self.single
         return self.value
+
+    def contract_in_double(self) -> None:
+        """Free `value` of single precision's rounding. There must be no penalty."""
+        value = expectation(self.layout.operator, self.state())
+        self.value, self.is_rounded = value + self.layout.problem.field_energy, False
 
     def sweep(
         self,
@@ -146,6 +152,7 @@ class DMRG:
         action = self._action(own, turns)
         found = lowest_eigenpair(action, vector, diagonal, actions, tolerance, out_of_time)
         self.value = found.value + local.shift + self.layout.problem.field_energy
+        self.is_rounded = self.single
         multiply_adds, count = own.block.multiply_adds(own.space), found.actions + 2
         self.work += step_work(
             count * multiply_adds, count * own.block.calls, len(own.space), vector.dtype
