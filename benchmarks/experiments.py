@@ -2,7 +2,8 @@
 
 Each program runs in a process of its own on one core, and is timed in CPU seconds from its start.
 `--peers PYTHON` names the interpreter that has QuSpin and TeNPy. `lanczos:3x2` and
-`evolution:32` are those cases at another size.
+`evolution:32` are those cases at another size. Errors are taken against a finer run of hzlib,
+and `fermions` checks its runs against exact curves.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+SYSTEMS = Path(__file__).resolve().parents[2] / "shared" / "systems"
 TEMPERATURES = [0.1, 0.2, 0.25, 0.5, 1, 2]
 OMEGA = np.arange(0, 4, 0.05).tolist()
 ONE_CORE = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NPROC"), "1")
@@ -27,11 +29,11 @@ def _run(*command: Any) -> dict[str, Any]:
     return json.loads(printed.stdout.splitlines()[-1])
 
 
-def ours(name: str, system: str, **options: Any) -> dict[str, Any]:
+def ours(name: str, system: str | dict, **options: Any) -> dict[str, Any]:
     return _run(sys.executable, "-m", __spec__.name, "--own", json.dumps([name, system, options]))
 
 
-def _own(name: str, system: str, options: dict[str, Any]) -> None:
+def _own(name: str, system: str | dict, options: dict[str, Any]) -> None:
     from importlib import import_module
 
     import hzlib
@@ -59,6 +61,10 @@ def _apart(first: Any, second: Any) -> str:
 
 def _race(title: str, own: float, other: float) -> None:
     print(f"{title}: {own:.1f} s against {other:.1f} s, ratio {own / other:.2f}", flush=True)
+
+
+def _errors(name: str, fine: Any, own: Any, other: Any) -> None:
+    print(f"  error of {name}: {_apart(fine, own)} against {_apart(fine, other)}", flush=True)
 
 
 def lanczos(python: str, size: str = "4x2") -> None:
@@ -89,17 +95,50 @@ def purification(python: str) -> None:
         python, "purification", n_sites=64, temperatures=TEMPERATURES, step=0.25, smallest=3e-4
     )
     _race("chain:64 down to T = 0.1", own["seconds"], other["seconds"])
+    fine = ours("thermal", "chain:64", temperatures=TEMPERATURES, tolerance=5e-4)
     for name in "specific_heat", "susceptibility":
-        print(f"  {name} differs by {_apart(own[name], other[name])}")
+        _errors(name, fine[name], own[name], other[name])
 
 
 def evolution(python: str, size: str = "64") -> None:
-    own = ours("dynamics", f"chain:{size}", method="tdvp", q=[1], omega=OMEGA, broadening=0.1)
+    options = {"method": "tdvp", "q": [1], "omega": OMEGA, "broadening": 0.1}
+    own = ours("dynamics", f"chain:{size}", **options)
     other = peer(
         python, "evolution", n_sites=int(size), omega=OMEGA, broadening=0.1, step=1, smallest=1e-3
     )
     _race(f"S(π, ω) of chain:{size}", own["seconds"], other["seconds"])
-    print(f"  they differ by {_apart(np.array(own['structure_factor'])[0, :, 2], other['zz'])}")
+    fine = ours("dynamics", f"chain:{size}", tolerance=1e-3, **options)
+    _errors("S", _zz(fine)[0], _zz(own)[0], other["zz"])
+
+
+def _zz(result: dict[str, Any]) -> np.ndarray:
+    return np.array(result["structure_factor"])[..., 2]
+
+
+def fermions(_: str) -> None:
+    """The spectrum of a random XX chain of 64."""
+    system = json.loads((SYSTEMS / "dynamics.jsonl").read_text().splitlines()[-1])
+    known = system["metadata"]
+    own = ours("dynamics", system, **{key: known[key] for key in ("q", "omega", "broadening")})
+    print(f"{system['tag']}: {own['seconds']:.0f} s")
+    for q, exact, found in zip(known["q"], known["zz"], _zz(own), strict=True):
+        print(f"  q = {q:g} π: off by {_apart(exact, found)}")
+
+
+def haldane(_: str) -> None:
+    """A spin ½ at each end screens the edge states of the spin-1 chain."""
+    n_sites, omega = 60, np.arange(0, 1, 0.01)
+    system = {
+        "n_sites": n_sites,
+        "spins": [0.5, *[1] * (n_sites - 2), 0.5],
+        "exchange": [[i, i + 1, 1] for i in range(n_sites - 1)],
+        "positions": [[i] for i in range(n_sites)],
+    }
+    own = ours("dynamics", system, q=[1], omega=omega.tolist(), broadening=0.1)
+    peak = omega[_zz(own)[0].argmax()]
+    print(
+        f"S(π, ω) of {n_sites} sites peaks at {peak:.2f}, the gap is 0.41: {own['seconds']:.0f} s"
+    )
 
 
 def length(python: str) -> None:
@@ -110,7 +149,9 @@ def length(python: str) -> None:
     print(f"  memory: {long['megabytes']:.0f} MB against {short['megabytes']:.0f} MB")
 
 
-CASES = {case.__name__: case for case in (length, purification, evolution, lanczos)}
+CASES = {
+    case.__name__: case for case in (length, purification, evolution, lanczos, fermions, haldane)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -44,8 +44,9 @@ from hzlib.systems.load import load_systems
 from hzlib.tensors.threads import sector_threads
 
 KAGOME_36 = -15.781555119  # arXiv:1103.1159
+KITAEV_24 = "honeycomb:cluster=2,2,-2,4,kitaev", -4.7642983587  # by diagonalisation
 # VarBench's periodic 6×6 lattices, by J2.
-J1J2_6X6 = {0.3: -20.248541, 0.4: -19.070820, 0.5: -18.137148, 0.7: -19.080044}
+J1J2_6X6 = {0.3: -20.248541, 0.4: -19.070820, 0.5: -18.137148, 0.6: -17.756589, 0.7: -19.080044}
 
 
 def heisenberg(pairs, tag):
@@ -142,7 +143,7 @@ def extrapolation(bench, seconds=20):
     cases += [
         (load(f"square:6x6,periodic,j1j2,J2={j2}"), energy) for j2, energy in J1J2_6X6.items()
     ]
-    cases += [(system_of("kagome_36"), KAGOME_36)]
+    cases += [(system_of("kagome_36"), KAGOME_36), (load(KITAEV_24[0]), KITAEV_24[1])]
     covered, closer = 0, []
     for system, reference in cases:
         stages = own_curve(to_native(system), 4 * seconds, seconds=seconds)[-1][4]

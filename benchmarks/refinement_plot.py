@@ -18,7 +18,12 @@ TITLES = {
     "cubic_48": "Cubic graph of 48",
     "kagome_36": "Kagome torus of 36",
 }
-NAMES = {"hzlib": "hzlib", "block2": "block2, SU(2)", "tenpy_sz": "TeNPy, Sz conserved"}
+NAMES = {
+    "hzlib": "hzlib",
+    "block2": "block2, SU(2)",
+    "block2_tuned": "block2, quickest schedule",
+    "tenpy_sz": "TeNPy, Sz conserved",
+}
 
 
 def main() -> None:
@@ -44,7 +49,7 @@ def main() -> None:
         axes.minorticks_off()
     for axes in grid.flat[len(shown) :]:
         axes.axis("off")
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(sys.argv[2], metadata={"Date": None, "Creator": None})
 
 

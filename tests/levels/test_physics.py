@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -41,3 +42,16 @@ def test_a_state_has_the_same_energy_inside_tenpy(spec):
         for a, b in np.argwhere(coupling)
     )
     assert energy == pytest.approx(state.energy, abs=1e-10)
+
+
+def test_the_kitaev_torus_of_24_has_flux_1_on_each_plaquette():
+    state = hzlib.exact("honeycomb:cluster=2,2,-2,4,kitaev", momentum="0,0")
+    graph, fluxes = nx.Graph(), []
+    for (i, j), coupling in zip(state.system.pairs.tolist(), state.system.exchange, strict=True):
+        graph.add_edge(i, j, axis="xyz"[np.abs(coupling.diagonal()).argmax()])
+    for hexagon in nx.simple_cycles(graph, 6):
+        # W = Π 2 S^a, where a is the axis of the bond that leaves the hexagon at that site.
+        axes = [graph[i][j]["axis"] for i in hexagon for j in graph[i] if j not in hexagon]
+        fluxes.append(state.expect([[64, "".join(axes), hexagon]]))
+    assert state.energy == pytest.approx(-4.7642983587, abs=1e-9)
+    assert fluxes == pytest.approx([1] * 12, abs=1e-8)
