@@ -1,5 +1,5 @@
 # A campaign for a cluster: the phase diagram of the periodic 10×10 J1–J2 model, from one model
-# that 8 GPUs train together. docs/families.md describes it.
+# that 8 GPUs train together. docs/sweeps.md describes it.
 #
 #   snakemake --profile slurm --configfile config/cluster.yaml
 #

@@ -8,7 +8,7 @@ seed: 0
 systems:
   - config/systems/varbench.yaml
   - config/systems/disordered.yaml
-  # A small phase diagram, from one model that is trained for it: see docs/families.md.
+  # A small phase diagram, from one model that is trained for it: see docs/sweeps.md.
   - { tag: j1j2_6x6, lattice: square, size: 6x6, periodic: true, J2: 0.3..0.55..0.05, train: true }
 
 # What the general model trains on. `systems` count only if they are listed under `include` too, as

@@ -1,4 +1,4 @@
-# Trains the model that hzlib ships. docs/model-card.md gives its cost and its results.
+# Trains the model that hzlib ships. docs/model.md gives its cost and its results.
 #
 #   snakemake --configfile config/pretrain.yaml --until train
 #   cp results-pretrain/train/model.eqx hzlib/model/pretrained.eqx

@@ -69,8 +69,9 @@ def test_the_random_xx_chain_has_the_spectrum_of_free_fermions():
 
 @pytest.mark.slow
 def test_the_spectrum_of_a_spin_1_ring_starts_at_its_haldane_gap():
-    gap = 0.52481  # on 10 sites: Golinelli, Jolicœur and Lacaze, Phys. Rev. B 50, 3037
-    found = hzlib.dynamics("chain:10,periodic,spin=1", 1, "0..1..0.005", broadening=0.05)
+    ring = hzlib.hamiltonian("chain:10,periodic,spin=1")
+    gap = hzlib.exact(ring, total_spin=1).energy - -14.0941299549
+    found = hzlib.dynamics(ring, 1, "0..1..0.005", broadening=0.05)
     spectrum = found.structure_factor[0, :, 2]
     assert found.omega[spectrum.argmax()] == pytest.approx(gap, abs=0.005)
     assert spectrum[found.omega < gap - 0.25].max() < 1e-4 * spectrum.max()
