@@ -44,7 +44,7 @@ from hzlib.systems.load import load_systems
 from hzlib.tensors.threads import sector_threads
 
 KAGOME_36 = -15.781555119  # arXiv:1103.1159
-KITAEV_24 = "honeycomb:cluster=2,2,-2,4,kitaev", -4.7642983587  # by diagonalisation
+KITAEV_24 = "honeycomb:cluster=2,2,-2,4,kitaev,K=1", -4.7642983587  # by diagonalisation
 # VarBench's periodic 6×6 lattices, by J2.
 J1J2_6X6 = {0.3: -20.248541, 0.4: -19.070820, 0.5: -18.137148, 0.6: -17.756589, 0.7: -19.080044}
 
@@ -161,10 +161,10 @@ def extrapolation(bench, seconds=20):
 CASES = {
     "chain": chain,
     "square": partial(race, "square:6x6", "block2", 50, 0.5),
-    "j1j2": partial(race, "j1j2_cylinder_12x6", "block2", 35, 0.5),
-    "triangular": partial(race, "triangular_cylinder_12x6", "block2", 35, 0.5),
-    "ring": partial(race, "ring_100", "block2", 35, 0.5),
-    "spin1": partial(race, "spin1_cylinder_10x4", "block2", 35, 0.5),
+    "j1j2": partial(race, "j1j2_cylinder_12x6", "block2", 50, 0.5),
+    "triangular": partial(race, "triangular_cylinder_12x6", "block2", 50, 0.5),
+    "ring": partial(race, "ring_100", "block2", 50, 0.5),
+    "spin1": partial(race, "spin1_cylinder_10x4", "block2", 50, 0.5),
     "xxz": partial(race, "xxz_cylinder_10x6", "tenpy_sz", 45, 1 / 3),
     "cubic": partial(race, "cubic_48", "tenpy_sz", 45, 1 / 3),
     **{case.__name__: case for case in (kagome, cores, extrapolation)},

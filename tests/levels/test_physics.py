@@ -45,7 +45,7 @@ def test_a_state_has_the_same_energy_inside_tenpy(spec):
 
 
 def test_the_kitaev_torus_of_24_has_flux_1_on_each_plaquette():
-    state = hzlib.exact("honeycomb:cluster=2,2,-2,4,kitaev", momentum="0,0")
+    state = hzlib.exact("honeycomb:cluster=2,2,-2,4,kitaev,K=1", momentum="0,0")
     graph, fluxes = nx.Graph(), []
     for (i, j), coupling in zip(state.system.pairs.tolist(), state.system.exchange, strict=True):
         graph.add_edge(i, j, axis="xyz"[np.abs(coupling.diagonal()).argmax()])
