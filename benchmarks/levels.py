@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import hzlib
 from hzlib.config.refinement import ExactSettings
@@ -117,8 +118,9 @@ def main() -> None:
     for name in options.cases:
         if name == "degeneracy":
             hzlib.solve("chain:4", observables=True).summary()  # imports
-            for spec in SOLVED:
-                degeneracy(spec)
+            with threadpool_limits(1):
+                for spec in SOLVED:
+                    degeneracy(spec)
         else:
             diagonalise(name, options.peer_python, options.patience)
 

@@ -40,6 +40,7 @@ _TIE = 1e-13
 _SINGLE_ENERGIES, _SINGLE_STATES, _WORTH_SINGLE = 4e-7, 1e-10, 3e-3
 _MARGIN = 30
 _WORTH_THREADS = 0.02
+_CLEARLY_ABOVE = 100  # estimated errors
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +55,7 @@ class Conditions:
     threads: int = 1
     lower: Sequence[BlockTree] = ()  # states to stay orthogonal to
     penalty: float = 0.0
+    ceiling: float = np.inf  # an energy above which the state is of no further interest
 
 
 class Round(NamedTuple):
@@ -126,7 +128,10 @@ class Climb(ABC):
     @property
     def goal(self) -> float:
         """The error at which to stop. While rounds are cheap, more digits are worth having."""
-        return self.trusted / 20 * float(np.clip(self.work / 4, 0.02, 1))
+        goal = self.trusted / 20 * float(np.clip(self.work / 4, 0.02, 1))
+        source = self.problem.source
+        above = self.value - (self.conditions.ceiling - source.offset) / source.scale
+        return max(goal, above / _CLEARLY_ABOVE) if self.rounds >= 2 else goal
 
     @property
     def _residual(self) -> float:

@@ -156,9 +156,10 @@ class _Search:
         clock = self.clock.share(
             1 / (left + 1) / (1 if tolerance == self.settings.tolerance else 3)
         )
-        found = lowest(
-            self.system, self.ground.state, total, lower, conditions_for(own, clock, self.rng)
-        )
+        conditions = conditions_for(own, clock, self.rng)
+        if tolerance > self.settings.tolerance:
+            conditions = dataclasses.replace(conditions, ceiling=self._ceiling())
+        found = lowest(self.system, self.ground.state, total, lower, conditions)
         if found is None or (tolerance == self.settings.tolerance and not found.converged):
             self.converged = False
         return found and self._with_error(found, tolerance)
