@@ -81,6 +81,9 @@ def read_data(path: Path) -> Data:
                 "a header and rows of numbers are needed. Start with one such as T,chi_t."
             )
         above = [line for line in lines[:first] if not line.is_comment] or lines[:first]
+        # A first row with a bad temperature must be refused as a row, not taken for the header.
+        while len(above) > 1 and _is_a_row(above[-1]):
+            above.pop()
         header = above[-1].text.lstrip(" #")
         delimiter = next((mark for mark in "\t;," if mark in header), " ")
         if delimiter == " ":  # so that a unit stays with its name
@@ -98,6 +101,11 @@ def read_data(path: Path) -> Data:
 def _has_numbers(line: rows.Line) -> bool:
     cells = re.split(r"[\s;,]+", line.text.strip())
     return not line.is_comment and len(cells) > 1 and rows.looks_numeric(cells[0].strip('"'))
+
+
+def _is_a_row(line: rows.Line) -> bool:
+    cells = re.split(r"[\s;,]+", line.text.rstrip(" \t;,"))[1:]
+    return bool(cells) and all(rows.looks_numeric(cell.strip('"')) for cell in cells)
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -74,6 +74,7 @@ def test_a_table_reads_alike_however_it_was_saved(text, tmp_path):
         ("2,0.5\n10,1.5\n", "a header"),
         ("T,counts\n2,5\n", "Name one T"),
         ("T,chi_t\n2,0.5\n10,oops\n", "line 3"),
+        ("T,chi_t\nn/a,0.5\n10,1.5\n", "line 2"),
         ("T,chi_t\n0,0.5\n", "above 0"),
         ("T,chi (m3/mol)\n2,0.5\n", "unit is not known"),
         ("T (mK),chi_t\n2,0.5\n", "unit is not known"),

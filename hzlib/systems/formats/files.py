@@ -99,5 +99,5 @@ def decode(data: bytes) -> str:
     if "```" in text:
         text = re.sub(r"(?m)^```.*", "", text)  # Copied with its Markdown fence.
     if not text or text.isspace():
-        raise BadInput("the file is empty. Give a file that holds a Hamiltonian.")
+        raise BadInput("the file is empty. Check that it was saved whole.")
     return text
