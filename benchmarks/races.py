@@ -7,12 +7,14 @@ core from the start of the process, except for two cores against one.
 import argparse
 import sys
 import time
+import timeit
 import tomllib
 from functools import partial
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks.refinement import (
     CHAIN_200,
@@ -129,6 +131,12 @@ def cores(_):
             dmrg.sweep(Allowance(500), 0.0, lambda _: False)
             times.append(time.monotonic() - began)
     show_ratio("a sweep at 500 multiplets: time on two cores / on one", *times[::-1], 1 / 1.5)
+    # Two virtual cores may share one core's arithmetic.
+    square = np.ones((2000, 2000), np.float32)
+    for threads in 1, 2:
+        with threadpool_limits(threads):
+            times.append(timeit.timeit(lambda: square @ square, number=10))
+    show_ratio("  the same for a large matrix product", times[3], times[2])
 
 
 def extrapolation(bench, seconds=20):
