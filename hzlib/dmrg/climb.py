@@ -41,6 +41,9 @@ _SINGLE_ENERGIES, _SINGLE_STATES, _WORTH_SINGLE = 4e-7, 1e-10, 3e-3
 _MARGIN = 30
 _WORTH_THREADS = 0.02
 _CLEARLY_ABOVE = 100  # estimated errors
+# A sweep's gain over the marginal weight before it. A larger χ alone explains about 1 to 3, and
+# costs three times as much as a repeat. States that have lost less weight are past rearranging.
+_REARRANGING, _WORTH_REPEATING, _ROUGH_WEIGHT = 4.0, 0.3, 1e-3
 log = logging.getLogger(__name__)
 
 
@@ -95,6 +98,7 @@ class Climb(ABC):
         self.cap = self._multiplets = self.dmrg.multiplets
         self._gain = self._truncated = np.inf
         self._settling = False  # at the largest χ, once new directions no longer help
+        self._rearranging = False  # so that χ should wait
         self._pace = 1.0  # seconds for a unit of `sweep_work`
         self.history = [Round(self.dmrg.state(), self.dmrg.value, 0.0, self.clock.elapsed)]
         if self.settings.max_sweeps == 0:
@@ -202,7 +206,7 @@ class Climb(ABC):
     def _next_cap(self) -> int:
         """Each round costs a fixed multiple of the last, so the last few take most of the time."""
         present = min(self.cap, self.dmrg.multiplets)
-        if self.error <= self.goal:
+        if self.error <= self.goal or self._rearranging:
             cap = self.cap
         elif not self.rounds:
             cap = max(
@@ -251,6 +255,7 @@ class SweepClimb(Climb):
 
     _actions = ACTIONS
     _gpu_tried = False
+    _marginal_weight = 0.0
 
     def _round(self) -> None:
         xp = self.dmrg.xp
@@ -351,6 +356,9 @@ class SweepClimb(Climb):
         self.dmrg.optimise(actions, tolerance, out_of_time=self._out_of_time)
         earlier_gain = self._gain
         self._judge(gain(), tally.discarded_weight)
+        weight, self._marginal_weight = self._marginal_weight, tally.marginal_weight
+        least = weight * (_WORTH_REPEATING if self._rearranging else _REARRANGING)
+        self._rearranging = self.rounds >= 2 and weight > _ROUGH_WEIGHT and self._gain > least
         if self.stopped == "goal" and self._actions == ACTIONS and self._needs_a_deep_sweep:
             self.stopped, self._actions = "", 4 * ACTIONS
         elif self.stopped:

@@ -172,7 +172,7 @@ class DMRG:
             return False
         every, space = (
             self.layout.counts.beyond(vertex, node),
-            self.environments.towards(vertex, node).space,
+            self.environments.space(vertex, node),
         )
         return every is None or any(space.get(sector, 0) < size for sector, size in every.items())
 

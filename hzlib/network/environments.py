@@ -23,6 +23,9 @@ _MOST_FUSED_ROWS = 200
 # A fused node's MPO tensor is dense.
 _MOST_CHANNEL_PAIRS = 1 << 14
 _MOST_FOR_ONE_ARRAY = 2e6  # multiply-adds of an action, zeros included
+# If all environments together would take more bytes than this, most are dropped on the way, and
+# contracted again on the way back. That makes a sweep about a tenth slower.
+_MOST_BYTES, _KEPT_ONE_IN = 2**27, 4
 
 
 def _enlarged_block(
@@ -141,10 +144,8 @@ class Environments:
         }
         self._edges: dict[Edge, Environment] = {}
         for node, target in self.topology.inwards(self.centre):
-            leg = self.topology.neighbours[node].index(target)
-            self.detach(
-                self.local(leg, node), self.tensors[node].as_matrices(operator.group, leg)[1]
-            )
+            self._contract(node, target)
+            self._thin_out(node, target)
 
     def array(self, array: Array) -> Array:
         return self.xp.asarray(array, self.dtype)
@@ -160,7 +161,13 @@ class Environments:
             fixed = self.operator.fixed_environment(vertex, self.total)
             blocks = {pair: self.array(block) for pair, block in fixed.blocks.items()}
             self._edges[vertex, node] = fixed._replace(blocks=blocks)
+        elif (vertex, node) in self._edges and not self._edges[vertex, node].blocks:
+            self._contract(vertex, node)
         return self._edges.get((vertex, node))  # type: ignore[return-value]
+
+    def space(self, vertex: int, node: int) -> Space:
+        """That of the bond between two nodes, of which `node` is nearer to the centre."""
+        return self._edges[vertex, node].space
 
     def local(self, leg: int, node: int | None = None) -> LocalOperator:
         """The effective operator of the centre. Give the leg by which the centre will leave."""
@@ -207,7 +214,23 @@ class Environments:
         bond = {sector: self.array(matrix) for sector, matrix in bond.items()}
         space = self._edges[self.centre, target].space
         self.tensors[target] = self.tensors[target].absorbing(back, bond, space)
+        self._thin_out(self.centre, target)
         self.centre = target
+
+    def _contract(self, node: int, target: int) -> None:
+        leg = self.topology.neighbours[node].index(target)
+        basis = self.tensors[node].as_matrices(self.operator.group, leg)[1]
+        self.detach(self.local(leg, node), basis)
+
+    def _thin_out(self, node: int, target: int) -> None:
+        """Drop the blocks of large environments from which that of (node, target) was made."""
+        topology = self.topology
+        for vertex in topology.neighbours[node]:
+            if vertex != target and topology.distances.get(vertex, 0) % _KEPT_ONE_IN:
+                environment = self._edges[vertex, node]
+                size = sum(block.nbytes for block in environment.blocks.values())
+                if size * topology.n_sites > _MOST_BYTES:
+                    self._edges[vertex, node] = environment._replace(blocks={})
 
     def _shifted(self, environment: Environment, energy: int) -> Environment:
         places = {

@@ -60,6 +60,14 @@ class Topology:
         return dict(self.inwards(self.home))
 
     @cached_property
+    def distances(self) -> dict[int, int]:
+        """Of each node from `home`."""
+        found = {self.home: 0}
+        for node, nearer in reversed(self.homewards.items()):
+            found[node] = found[nearer] + 1
+        return found
+
+    @cached_property
     def is_chain(self) -> bool:
         return all(min(around[:2]) < self.n_sites for around in self.neighbours.values())
 

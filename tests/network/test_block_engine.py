@@ -104,6 +104,26 @@ def test_the_energy_at_every_centre_is_the_dense_one(monkeypatch, group, spins, 
     assert abs(np.vdot(vector_of(centred.state()), vector)) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("shape", [chain_shape, balanced_shape])
+@pytest.mark.parametrize("group", [NONE, Z2, U1, SU2], ids=str)
+def test_dropped_environments_are_contracted_again(monkeypatch, group, shape):
+    monkeypatch.setattr(environments, "_MOST_BYTES", 0)
+    rng, spins, children = np.random.default_rng(4), [0.5] * 10, shape(range(10))
+    system, state = symmetric_system(group, spins, rng), random_state(group, spins, children, rng)
+    vector = vector_of(state)
+    energy = np.vdot(vector, sparse_matrix(system) @ vector).real - system.offset
+    centred = Environments(tree_operator(system, group, children), state)
+    for _ in range(2):
+        assert any(not one.blocks for one in centred._edges.values())
+        for target in centred.topology.round_trip(centred.centre, lambda *_: True):
+            assert centred.expectation() == pytest.approx(energy, abs=1e-10)
+            local = centred.local(centred.leg_to(target))
+            matrices = local.matrices(local.flattened(centred.tensors[centred.centre]))
+            parts = split(local, matrices, Allowance(99), Noise(rng))
+            centred.detach(local, parts.basis)
+            centred.absorb(target, parts.bond)
+
+
 @pytest.mark.parametrize("group", [Z2, U1, SU2], ids=str)
 def test_overlaps_and_conversions_keep_the_dense_vector(group):
     rng, spins = np.random.default_rng(1), SPINS["mixed"]
