@@ -79,11 +79,17 @@ def shuffled(system):
 
 
 def race(name, peer, seconds, target, bench):
-    """To the last energy that the peer has within `seconds`."""
+    """To the last energy that the peer has within `seconds`.
+
+    Our energy is known only at the end of a sweep, and each takes longer than all before it. So a
+    second run is given the target's share of the peer's time as its `seconds`.
+    """
     system = system_of(name)
     theirs, goal, megabytes = bench.peer(peer, system, seconds)[-1]
     ours = bench.own(shuffled(system), 60, goal)
     show_ratio(f"{system.tag} to {goal:.7f}: time / {peer}'s", time_to(ours, goal), theirs, target)
+    spent, energy, *_ = own_curve(to_native(shuffled(system)), 60, seconds=target * theirs)[-1]
+    show(f"  energy − {peer}'s, given {target * theirs:.1f} s", energy - goal, 0, f"{spent:.1f} s")
     if peer == "block2":
         tuned = time_to(bench.peer("block2_tuned", system, 1.5 * seconds, goal), goal)
         show_ratio("  the same / block2_tuned's", time_to(ours, goal), tuned, target)
