@@ -88,8 +88,9 @@ def race(name, peer, seconds, target, bench):
     theirs, goal, megabytes = bench.peer(peer, system, seconds)[-1]
     ours = bench.own(shuffled(system), 60, goal)
     show_ratio(f"{system.tag} to {goal:.7f}: time / {peer}'s", time_to(ours, goal), theirs, target)
-    spent, energy, *_ = own_curve(to_native(shuffled(system)), 60, seconds=target * theirs)[-1]
-    show(f"  energy − {peer}'s, given {target * theirs:.1f} s", energy - goal, 0, f"{spent:.1f} s")
+    given = own_curve(to_native(shuffled(system)), 60, goal, seconds=target * theirs)
+    detail = f"{given[-1][0]:.2f} s"
+    show(f"  energy − {peer}'s, given {target * theirs:.1f} s", given[-1][1] - goal, 0, detail)
     if peer == "block2":
         tuned = time_to(bench.peer("block2_tuned", system, 1.5 * seconds, goal), goal)
         show_ratio("  the same / block2_tuned's", time_to(ours, goal), tuned, target)

@@ -13,8 +13,9 @@ from hzlib.tensors.groups import SU2
 # The error falls a little more slowly than the discarded weight of a growing bond, whose newest
 # states have not yet gained all their weight. The power is fitted to the open 6×6 lattice.
 _POWERS = {"variance": 1.0, "discarded_weight": 0.9}
-# The least error, and the largest that is reported, as shares of the distance extrapolated.
-_LEAST_ERROR, _MOST_ERROR = 0.25, 1.0
+# The least error, and the largest that is reported, as shares of the distance extrapolated. On
+# tori of 36 spins, the discarded weight misjudges that distance by up to a factor of two.
+_LEAST_ERRORS, _MOST_ERROR = {"variance": 0.25, "discarded_weight": 0.4}, 1.0
 
 
 class Extrapolation(NamedTuple):
@@ -38,7 +39,7 @@ def extrapolated(stages: Sequence[Stage]) -> Extrapolation | None:
         slopes = np.diff(points[:, 1]) / np.diff(points[:, 0])
         distance = slopes[1] * points[2, 0]
         # The change of slope would recur on the way to x = 0.
-        error = np.hypot(_LEAST_ERROR, 0.5 * np.log(slopes[1] / slopes[0])) * distance
+        error = np.hypot(_LEAST_ERRORS[variable], 0.5 * np.log(slopes[1] / slopes[0])) * distance
         if (
             error <= _MOST_ERROR * distance
             and (energy := points[2, 1] - distance) < stages[-1].energy
