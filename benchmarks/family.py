@@ -58,7 +58,7 @@ def step(bond: int = 16, samples: int = 16) -> None:
         Layout(sweep, np.eye(3), *shape, (branch,), 288, 0),
         device_mesh(jax.devices()[:1]),
     )
-    model = FamilyModel(tuple(np.array([one] * 6, np.float32) for one in tensors), layout)
+    model = FamilyModel.of_trees(tuple(np.array([one] * 6, np.float32) for one in tensors), layout)
     stepper, moments = Stepper(layout, samples, 0, mesh), at_rest(model)
     began = time.process_time()
     stepper(model, moments, 0)

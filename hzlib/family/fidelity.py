@@ -13,10 +13,10 @@ import numpy as np
 from jaxtyping import Array, Inexact
 
 from hzlib.family.probes import BATCH
-from hzlib.vmc import kernels
+from hzlib.vmc import factor, kernels
 from hzlib.vmc.blocks import Tensors, Wiring, orthonormal
 from hzlib.vmc.kernels import Bits, Projector
-from hzlib.vmc.sampler import Sampler, projector
+from hzlib.vmc.sampler import Sampler, kept, projector
 from hzlib.vmc.state import Projection
 from hzlib.vmc.statistics import ratio
 
@@ -28,11 +28,12 @@ def susceptibility(
     sampler: Sampler,
     state: Projection,
     line: tuple[Tensors, Tensors],
+    pairs: np.ndarray,
     samples: int,
     rng: np.random.Generator,
 ) -> tuple[float, float]:
-    """χ_F and its error. `line` is the state's T, in any gauge, and ∂T in the same."""
-    estimate = partial(_estimate, sampler, state, line, rng)
+    """χ_F and its error. `line` is T, in any gauge, and ∂T in the same; `pairs` is ∂v."""
+    estimate = partial(_estimate, sampler, state, line, pairs, rng)
     rough = max(estimate(1.0, BATCH)[0], (_ANGLE / _LONGEST_STRIDE) ** 2)
     return estimate(_ANGLE / rough**0.5, samples)
 
@@ -41,6 +42,7 @@ def _estimate(
     sampler: Sampler,
     state: Projection,
     line: tuple[Tensors, Tensors],
+    pairs: np.ndarray,
     rng: np.random.Generator,
     stride: float,
     samples: int,
@@ -54,11 +56,11 @@ def _estimate(
     while len(strings) < samples + size:
         # As many from each tree, before any are dropped, so that the density is their plain sum.
         drawn = np.concatenate([sampler.strings(tree, size, rng) for tree in trees])
-        strings = np.vstack([strings, drawn[drawn.sum(axis=1) % sector.modulus == sector.downs]])
+        strings = np.vstack([strings, kept(drawn, sector, rng)])
     batches = rng.permutation(strings)[: len(strings) // size * size].reshape(
         -1, size, len(drawn.T)
     )
-    shared = tensors, projector(sector), list(change), trees
+    shared = tensors, projector(sector), list(change), pairs, trees
     amplitude, slope = np.vstack([sampler.run(_values, bits, *shared) for bits in batches]).T
     weights = np.abs(amplitude).astype(float) ** 2
     # A change of norm or phase is no change of the state.
@@ -73,12 +75,16 @@ def _values(
     tensors: Sequence[Array],
     group: Projector,
     change: Sequence[Array],
+    pairs: factor.Factor,
     trees: Sequence[Sequence[Array]],
 ) -> Inexact[Array, "walkers 2"]:
-    """Ψ(s) and ∂Ψ(s), over the root of the density Σ_trees Σ_g |ψ(g s)|²."""
+    """Ψ(s) and ∂Ψ(s), over the root of the density Σ_trees Σ_g |ψ(g s)|² min(1, |J|²)."""
     images = partial(kernels.image_amplitudes, wiring, bits, projector=group)
     values = jnp.stack(jax.jvp(images, (tensors,), (change,)), axis=1)
     sampled = jnp.concatenate([images(tree) for tree in trees], axis=1)
     largest = jnp.abs(sampled).max(axis=1, keepdims=True)
     norm = largest * jnp.linalg.norm(sampled / largest, axis=1, keepdims=True)
-    return (values * group.characters.conj()).sum(axis=2) / norm
+    assert group.factor is not None
+    values = (values * group.characters.conj()).sum(axis=2) / norm
+    values = values.at[:, 1].add(values[:, 0] * factor.logarithm(pairs, bits))
+    return values * factor.weight(group.factor, bits)[:, None]

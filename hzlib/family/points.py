@@ -18,7 +18,7 @@ from hzlib.family.sweep import Place
 from hzlib.network import structure
 from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.translations import periods_of
-from hzlib.vmc import kernels
+from hzlib.vmc import factor, kernels
 from hzlib.vmc.blocks import Wiring, orthonormal
 from hzlib.vmc.descent import at_rest
 from hzlib.vmc.kernels import Bits, Projector
@@ -65,7 +65,7 @@ class _Point:
     def state(self, branch: int) -> Projection:
         layout = self._layout
         tensors = tuple(orthonormal(layout.children, self._model(self._place, branch)))
-        parts = layout.branches[branch].sector, layout.blocks, layout.children, tensors
+        parts = self._model.sector(self._place, branch), layout.blocks, layout.children, tensors
         records = np.zeros((0, 4)), np.zeros((0, 2))
         return Projection(layout.rotation, *parts, at_rest(tensors), *records)
 
@@ -100,7 +100,8 @@ class _Point:
     ) -> tuple[float, float]:
         line = self._model(self._place, branch), self._model(self._place, branch, axis)
         samples = int(_FOR_THE_FIDELITY * self._layout.samples)
-        value, error = susceptibility(self._sampler, self.state(branch), line, samples, rng)
+        given = self.state(branch), line, self._model.factor(self._place, branch, axis)
+        value, error = susceptibility(self._sampler, *given, samples, rng)
         unit = float(self._layout.sweep.half_widths[axis])
         return value / unit**2, error / unit**2
 
@@ -114,9 +115,12 @@ class _Point:
         """
         layout, sampler, state = self._layout, self._sampler, self.state(branch)
         given = self._model(self._place, branch), projector(state.sector)
-        change = self._model(self._place, branch, axis)
+        change = (
+            self._model(self._place, branch, axis),
+            self._model.factor(self._place, branch, axis),
+        )
         some = batches[: math.ceil(_FOR_THE_SLOPE * len(batches))]
-        logs = np.concatenate([sampler.run(_log_slopes, bits, *given, change) for bits in some])
+        logs = np.concatenate([sampler.run(_log_slopes, bits, *given, *change) for bits in some])
         first = slice(len(logs))
         (amplitude, applied), weights = sums, np.abs(sums[0]) ** 2
         logs = np.nan_to_num(logs, posinf=0, neginf=0)  # where Ψ vanishes by symmetry
@@ -129,11 +133,9 @@ class _Point:
             """Ψ and (H − E)Ψ there, on the same strings and with the same E."""
             place = self._place + step * np.eye(len(self._place))[axis]
             system, tensors = layout.sweep.at(place), tuple(self._model(place, branch))
-            there = (
-                layout.sampler(system, sampler.mesh),
-                dataclasses.replace(state, tensors=tensors),
-            )
-            own, own_applied = _sums(*there, some)
+            sector = self._model.sector(place, branch)
+            there = dataclasses.replace(state, tensors=tensors, sector=sector)
+            own, own_applied = _sums(layout.sampler(system, sampler.mesh), there, some)
             return np.array([own, system.scale * own_applied + (system.offset - energy) * own])
 
         shifted, residual_change = (beside(_STEP) - beside(-_STEP)) / (2 * _STEP)
@@ -179,8 +181,13 @@ def _above(first: Stats, second: Stats) -> bool:
 
 
 def _log_slopes(
-    wiring: Wiring, bits: Bits, tensors: Sequence[Array], group: Projector, change: Sequence[Array]
+    wiring: Wiring,
+    bits: Bits,
+    tensors: Sequence[Array],
+    group: Projector,
+    change: Sequence[Array],
+    pairs: factor.Factor,
 ) -> Inexact[Array, " walkers"]:
-    """∂ log Ψ along a change of the tensors."""
+    """∂ log Ψ along a change of the tensors, and one of v, `pairs`."""
     logs = partial(kernels.log_amplitudes, wiring, bits, projector=group)
-    return jax.jvp(logs, (tensors,), (change,))[1]
+    return jax.jvp(logs, (tensors,), (change,))[1] + factor.logarithm(pairs, bits)

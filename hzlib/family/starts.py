@@ -65,7 +65,8 @@ def start_of(
     for number, branch in enumerate(branches):
         ends = (sweep.label(end) for end in np.transpose(branch.ranges))
         log.info("%s: branch %d is from %s to %s", tag, number, *ends)
-    return Start(FamilyModel(tensors, layout), budget.samples(len(trees)), budget.steps(len(trees)))
+    model = FamilyModel.of_trees(tensors, layout)
+    return Start(model, budget.samples(len(trees)), budget.steps(len(trees)))
 
 
 def _probed(prober: Prober, axes: int, hurried: bool) -> list[Probe]:

@@ -21,7 +21,7 @@ from hzlib.family.layout import Layout
 from hzlib.family.model import FamilyModel
 from hzlib.network.minsr import min_sr
 from hzlib.optim.sharding import AXIS, gathered, placed, replicated, scattered
-from hzlib.vmc import direct, kernels
+from hzlib.vmc import direct, factor, kernels
 from hzlib.vmc.blocks import Wiring
 from hzlib.vmc.kernels import Couplings, Projector, Values
 from hzlib.vmc.sampler import compiled
@@ -32,13 +32,14 @@ _MOMENTUM = 0.9
 _SHIFT = 1e-2  # of the kernel's mean diagonal
 # The model is a mean of the iterates, mostly of the last 1 / _RECENCY of them.
 _RECENCY = 8
+_FACTOR_SCALE = 0.7  # of v's change, against that of a tensor
 _CANDIDATES, _MOST_ROUNDS = 4, 1000  # for each sample, in a round of drawing
 
 
 class Moments(NamedTuple):
     """The optimiser's state. Nothing in it depends on how many steps are to come."""
 
-    iterate: tuple[Inexact[Array, "anchors ..."], ...]
+    iterate: tuple[Inexact[Array, "anchors ..."], ...]  # the tensors, and then v
     velocity: Inexact[Array, "anchors parameters"]
 
 
@@ -69,7 +70,8 @@ class Stepper:
         sectors = [layout.branches[owner].sector for owner in layout.owners]
         # A sum over a smaller group is repeated, which only rescales Ψ.
         order = math.lcm(*(len(sector.flips) for sector in sectors))
-        groups = [Projector._make(x[np.arange(order) % len(x)] for x in one[:3]) for one in sectors]
+        repeated = [[x[np.arange(order) % len(x)] for x in one[:3]] for one in sectors]
+        groups = [Projector._make([*arrays, None]) for arrays in repeated]
         scaled = np.concatenate([one.scaled(one.anchors) for one in layout.branches])
         distances = ((scaled[:, None] - scaled) ** 2).sum(2)
         kernel = np.exp(-distances / (2 * _WIDTH**2)) * (layout.owners[:, None] == layout.owners)
@@ -83,16 +85,16 @@ class Stepper:
         self, model: FamilyModel, moments: Moments, step: int
     ) -> tuple[FamilyModel, Moments, Estimates]:
         """A step that is not finite changes no tensor, and stops the momentum."""
+        given = (*model.tensors, model.factors), moments, np.uint32(self._seed), np.uint32(step)
         with jax.default_matmul_precision("highest"):
-            tensors, moments, estimates = self._step(
-                self._anchors, model.tensors, moments, np.uint32(self._seed), np.uint32(step)
-            )
-        return FamilyModel(tensors, model.layout), moments, jax.device_get(estimates)
+            mean, moments, estimates = self._step(self._anchors, *given)
+        return FamilyModel(mean[:-1], mean[-1], model.layout), moments, jax.device_get(estimates)
 
 
 def at_rest(model: FamilyModel) -> Moments:
-    first, size = model.tensors[0], sum(math.prod(one.shape[1:]) for one in model.tensors)
-    return Moments._make([model.tensors, np.zeros((len(first), size), first.dtype)])
+    arrays = *model.tensors, model.factors
+    first, size = arrays[0], sum(math.prod(one.shape[1:]) for one in arrays)
+    return Moments._make([arrays, np.zeros((len(first), size), first.dtype)])
 
 
 def _stacked(trees: Sequence[Any]) -> Any:
@@ -113,13 +115,13 @@ def _step(
     iterate, key = moments.iterate, jax.random.fold_in(jax.random.key(seed), step)
     # One metric and one rate for a whole branch keep its tensors smooth in x.
     together = (anchors.kernel > 0) / (anchors.kernel > 0).sum(axis=1, keepdims=True)
-    densities = jax.vmap(partial(gauge.densities, wiring.children))(iterate)
+    densities = jax.vmap(partial(gauge.densities, wiring.children))(iterate[:-1])
     bases = [jax.vmap(gauge.whitening)(jnp.tensordot(together, one, 1)) for one in densities]
-    found = _sampled(wiring, modulus, samples, mesh, anchors, iterate, bases, key)
+    bits, found = _sampled(wiring, modulus, samples, mesh, anchors, iterate, bases, key)
     direction, energy, variance = _direction(found, anchors.kernel, moments.velocity, mesh)
     length = jnp.where(anchors.kernel > 0, jnp.linalg.norm(direction, axis=1), 0).max(axis=1)
     rate = jnp.minimum(_RATE, _LONGEST_STEP / (length + 1e-30)) / (1 + step / _HALVING_STEPS)
-    moved = jax.vmap(partial(_moved, wiring))(iterate, bases, rate[:, None] * direction)
+    moved = jax.vmap(partial(_moved, wiring))(iterate, bases, rate[:, None] * direction, bits)
     finite = jnp.isfinite(sum(tensor.sum() for tensor in moved))
     iterate = tuple(jnp.where(finite, new, old) for new, old in zip(moved, iterate, strict=True))
     share = finite * _RECENCY / (step + _RECENCY)
@@ -134,56 +136,64 @@ def _sampled(
     samples: int,
     mesh: Mesh,
     anchors: _Anchors,
-    tensors: Sequence[Array],
+    iterate: Sequence[Array],
     bases: Sequence[Array],
     key: PRNGKeyArray,
-) -> Values:
+) -> tuple[Bool[Array, "anchors samples sites"], Values]:
     """Arrays [anchors, samples, ...]. Each device takes whole anchors, if they divide evenly."""
     count = len(anchors.downs)
     pieces = mesh.size // math.gcd(count, mesh.size)
     size = -(-samples // pieces)
 
-    def piece(shared: Any, number: Int[Array, ""]) -> Values:
+    def piece(shared: Any, number: Int[Array, ""]) -> tuple[Array, Values]:
         anchor, key = number // pieces, shared[-1]
         own, bases, couplings, projector, downs = jax.tree.map(lambda x: x[anchor], shared[:-1])
         slots = anchor * samples + number % pieces * size + jnp.arange(size)
-        bits, complete = _drawn(wiring, own, modulus, downs, key, slots)
-        found = kernels.values(wiring, bits, own, projector, couplings, bases)
-        return found._replace(amplitude=jnp.where(complete, found.amplitude, jnp.nan))
+        own, projector = own[:-1], projector._replace(factor=own[-1])
+        bits, complete = _drawn(wiring, own, projector.factor, modulus, downs, key, slots)
+        amplitude, applied, rows = kernels.values(wiring, bits, own, projector, couplings, bases)
+        assert rows is not None
+        slopes = _FACTOR_SCALE * factor.slopes(bits[:, projector.permutations]).reshape(size, -1)
+        rows = jnp.concatenate([rows, amplitude[:, None] * slopes], axis=1)
+        return bits, Values(jnp.where(complete, amplitude, jnp.nan), applied, rows)
 
-    def share(shared: Any, numbers: Int[Array, " pieces"]) -> Values:
+    def share(shared: Any, numbers: Int[Array, " pieces"]) -> tuple[Array, Values]:
         return jax.lax.map(partial(piece, shared), numbers)
 
     whole, split = PartitionSpec(), PartitionSpec(AXIS)
     program = jax.shard_map(
         share, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False
     )
-    found = program((tensors, bases, *anchors[:3], key), jnp.arange(count * pieces))
+    bits, found = program((iterate, bases, *anchors[:3], key), jnp.arange(count * pieces))
     # From here on, each device holds every sample's derivatives by a share of the parameters.
     amplitude, applied, rows = found
     assert rows is not None
     found = Values(gathered(amplitude, mesh), gathered(applied, mesh), scattered(rows, mesh))
-    return jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[2:])[:, :samples], found)
+    both = gathered(bits, mesh), found
+    return jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[2:])[:, :samples], both)
 
 
 def _drawn(
     wiring: Wiring,
     tensors: Sequence[Array],
+    pairs: factor.Factor,
     modulus: int,
     downs: Int[Array, ""],
     key: PRNGKeyArray,
     slots: Int[Array, " samples"],
 ) -> tuple[kernels.Bits, Bool[Array, ""]]:
-    """For each slot, the first of its strings with the sector's count; and whether all have one."""
+    """For each slot, the first string that `sampler.kept` would keep; and whether all have one."""
     count, n_sites = len(slots), sum(map(len, wiring.blocks))
 
     def more(carried: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         rounds, bits, filled = carried
         keys = jax.vmap(partial(jax.random.fold_in, jax.random.fold_in(key, rounds)))(slots)
-        uniform = jax.vmap(partial(jax.random.uniform, shape=(_CANDIDATES, len(tensors))))(keys)
-        drawn = direct.bit_strings(wiring, uniform.reshape(-1, len(tensors)), tensors)
-        drawn = drawn.reshape(count, _CANDIDATES, n_sites)
-        suits = drawn.sum(axis=2) % modulus == downs
+        uniform = jax.vmap(partial(jax.random.uniform, shape=(_CANDIDATES, 1 + len(tensors))))(keys)
+        uniform = uniform.reshape(count * _CANDIDATES, -1)
+        drawn = direct.bit_strings(wiring, uniform[:, 1:], tensors)
+        suits = drawn.sum(axis=1) % modulus == downs
+        suits &= jnp.log(uniform[:, 0]) < 2 * factor.logarithm(pairs, drawn).real
+        drawn, suits = drawn.reshape(count, -1, n_sites), suits.reshape(count, -1)
         first = drawn[np.arange(count), suits.argmax(axis=1)]
         return rounds + 1, jnp.where(filled[:, None], bits, first), filled | suits.any(axis=1)
 
@@ -238,13 +248,16 @@ def _direction(
 
 def _moved(
     wiring: Wiring,
-    tensors: Sequence[Array],
+    iterate: Sequence[Array],
     bases: Sequence[Array],
     change: Inexact[Array, " parameters"],
+    bits: kernels.Bits,
 ) -> list[Array]:
-    pieces = jnp.split(change, np.cumsum([tensor.size for tensor in tensors])[:-1])
+    *tensors, pairs = iterate
+    *pieces, last = jnp.split(change, np.cumsum([tensor.size for tensor in tensors]))
+    pairs = factor.levelled(pairs + _FACTOR_SCALE * last.reshape(pairs.shape), bits)
     moved = [
         tensor + piece.reshape(tensor.shape) @ basis.T
         for tensor, piece, basis in zip(tensors, pieces, bases, strict=True)
     ]
-    return gauge.orthonormal(wiring.children, moved)
+    return [*gauge.orthonormal(wiring.children, moved), pairs]

@@ -1,5 +1,6 @@
 """A family's training, through the loop and the `Journal` of the general model."""
 
+import dataclasses
 import hashlib
 import logging
 import time
@@ -36,13 +37,13 @@ class FamilyTrainer:
             "samples": samples,
             "bond_dimension": start.bond_dimension,
             "corners": [corner.fingerprint for corner in sweep.corners],
-            "branches": [(one.sector[3:], one.ranges) for one in start.layout.branches],
+            "branches": [(one.sector.numbers, one.ranges) for one in start.layout.branches],
             "start": hashlib.sha256(leaves).hexdigest()[:16],
         }
         """What a run that goes on from a checkpoint must have in common with it."""
 
     def prepared(self, model: FamilyModel) -> FamilyModel:
-        return placed(FamilyModel(model.tensors, self._start.layout), replicated(self._mesh))
+        return placed(dataclasses.replace(model, layout=self._start.layout), replicated(self._mesh))
 
     def init(self, model: FamilyModel) -> Moments:
         return placed(at_rest(jax.device_get(model)), replicated(self._mesh))

@@ -80,7 +80,7 @@ def load_family(path: Path) -> "FamilyModel | Unsuited":
     from hzlib.family.model import FamilyModel
 
     tensors = tuple(np.zeros(shape, content["dtype"]) for shape in content["shapes"])
-    like = FamilyModel(tensors, _layout(content["layout"]))
+    like = FamilyModel.of_trees(tensors, _layout(content["layout"]))
     return eqx.tree_deserialise_leaves(io.BytesIO(leaves), like)
 
 
@@ -105,7 +105,7 @@ def _record(layout: "Layout") -> dict[str, Any]:
             "permutations": sector.permutations.tolist(),
             "flips": sector.flips.tolist(),
             "characters": [sector.characters.real.tolist(), sector.characters.imag.tolist()],
-            "numbers": list(map(int, sector[3:])),
+            "numbers": sector.numbers,
             "ranges": ranges,
             "counts": counts,
         }

@@ -1,7 +1,8 @@
 """The projected state Ψ(s) = Σ_g conj(χ_g) ψ(g s) on bit strings s, with HΨ and ∂Ψ.
 
 H commutes with the group, so HΨ(s) = Σ_g conj(χ_g) (Hψ)(g s). The images g s of a few walkers form
-the first axis of every array, which turns each node into matrix products.
+the first axis of every array, which turns each node into matrix products. A projector may also
+multiply Ψ by the J(s) of `hzlib.vmc.factor`.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Inexact, Int
 
 from hzlib.network.arithmetic import matmul
+from hzlib.vmc import factor
 from hzlib.vmc.blocks import Ports, Sites, Wiring
 
 Bits = Bool[Array, "walkers sites"]
@@ -29,6 +31,7 @@ class Projector(NamedTuple):
     permutations: Int[Array, "elements sites"]
     flips: Bool[Array, " elements"]
     characters: Inexact[Array, " elements"]
+    factor: Inexact[Array, "sites sites"] | None = None
 
 
 class Couplings(NamedTuple):
@@ -39,7 +42,7 @@ class Couplings(NamedTuple):
 
 
 class Values(NamedTuple):
-    """Ψ(s), HΨ(s) and ∂Ψ(s), each over √(Σ_g |ψ(g s)|²), the root of the density that s has."""
+    """Ψ(s), HΨ(s) and ∂Ψ(s), each over the root of s's density, Σ_g |ψ(g s)|² min(1, |J|²)."""
 
     amplitude: Inexact[Array, " walkers"]
     applied: Inexact[Array, " walkers"]
@@ -50,10 +53,10 @@ def log_amplitudes(
     wiring: Wiring, bits: Bits, tensors: Sequence[Array], projector: Projector
 ) -> Inexact[Array, " walkers"]:
     """log Ψ(s), complex."""
-    total = (image_amplitudes(wiring, bits, tensors, projector) * projector.characters.conj()).sum(
-        1
-    )
-    return jnp.log(total + 0j) - bits.shape[1] / 4 * np.log(2)
+    images = image_amplitudes(wiring, bits, tensors, projector)
+    logs = jnp.log((images * projector.characters.conj()).sum(1) + 0j)
+    logs -= bits.shape[1] / 4 * np.log(2)
+    return logs if projector.factor is None else logs + factor.logarithm(projector.factor, bits)
 
 
 def image_amplitudes(
@@ -81,6 +84,7 @@ def values(
     bases: Sequence[Array] | None = None,
 ) -> Values:
     """With `bases`, also the derivatives by each X in T + X·basisᵀ, flattened and joined."""
+    couplings = _dressed(couplings, projector)
     tables = _tables(wiring, tensors, couplings)
 
     def some(bits: Bits) -> Values:
@@ -100,6 +104,7 @@ def terms(
     wiring: Wiring, bits: Bits, tensors: Sequence[Array], projector: Projector, couplings: Couplings
 ) -> tuple[Inexact[Array, "walkers elements"], Inexact[Array, "walkers elements"]]:
     """The amplitude and HΨ of `values` before the sum over the group, and so for every sector."""
+    couplings = _dressed(couplings, projector)
     tables = _tables(wiring, tensors, couplings)
 
     def some(bits: Bits) -> tuple[Array, Array]:
@@ -109,10 +114,16 @@ def terms(
     return _in_passes(some, tensors, projector, bits)
 
 
+def _dressed(couplings: Couplings, projector: Projector) -> Couplings:
+    if projector.factor is None:
+        return couplings
+    return couplings._replace(exchange=factor.dressed(projector.factor, couplings.exchange))
+
+
 class _Found(NamedTuple):
     amplitude: Inexact[Array, "walkers elements"]
     applied: Inexact[Array, "walkers elements"]
-    norm: Float[Array, " walkers"]
+    norm: Inexact[Array, " walkers"]
     rows: list[Int[Array, " images"]]
     ups: list[_Vectors]  # u of each vertex
     downs: dict[int, _Vectors]  # ∂ψ/∂u
@@ -122,7 +133,8 @@ class _Tables(NamedTuple):
     """For each bit string of a block. X_i is what u becomes when spin i is turned."""
 
     up: Inexact[Array, "rows bond"]
-    inside: Inexact[Array, "rows bond"]  # what the block's own pair flips make of u
+    flips: Inexact[Array, "rows pairs"]  # the strengths of the block's own pair flips
+    inside: Inexact[Array, "rows bond"]  # what they make of u, if there is no factor
     across: Inexact[Array, "rows 1+ports bond"]  # u, then the X_i of the block's ports
     onward: Inexact[Array, "rows 1+ports bond"]
     turned: Inexact[Array, "rows sites bond"]
@@ -145,6 +157,10 @@ def _passes(
     rows, n_blocks = _rows(wiring, images), len(tables)
     ups = [_taken(table.up, row) for table, row in zip(tables, rows, strict=True)]
     held: dict[int, tuple[Array, list[int]]] = {}
+    ratios = None
+    if projector.factor is not None:
+        ratios = factor.flip_ratios(projector.factor, bits)[:, projector.permutations]
+        ratios = ratios.reshape(images.shape)
 
     def stacked(vertex: int, ports: Ports, kind: str) -> Inexact[Array, "images 1+ports bond"]:
         if vertex < n_blocks:
@@ -176,12 +192,17 @@ def _passes(
         downs[right] = through[:, 0]
         if first.across:
             strengths = _between(wiring, couplings, first.across, second.across, signs)
+            if ratios is not None:
+                here, there = (ratios[:, np.array([0, *one.across])] for one in (first, second))
+                strengths *= here[:, :, None] * there[:, None]
             partners = matmul(strengths, stacked(right, second, "across"))
             applied += (through * partners).reshape(len(through), -1).sum(1)
 
     single = _single_flips(wiring, couplings, signs) if wiring.single_flips else None
+    if single is not None and ratios is not None:
+        single *= ratios
     for block, (table, row) in enumerate(zip(tables, rows, strict=True)):
-        inside = _taken(table.inside, row)
+        inside = _inside(wiring, block, table, row, ratios)
         if single is not None:
             strengths = single[:, None, np.array(wiring.blocks[block])]
             inside += matmul(strengths, _taken(table.turned, row))[:, 0]
@@ -193,7 +214,25 @@ def _passes(
     applied = applied.reshape(amplitude.shape) + diagonal[:, None] * amplitude
     largest = jnp.abs(amplitude).max(axis=1)
     norm = largest * jnp.linalg.norm(amplitude / largest[:, None], axis=1)
+    if projector.factor is not None:
+        norm /= factor.weight(projector.factor, bits)
     return _Found(amplitude, applied, norm, rows, ups, downs)
+
+
+def _inside(
+    wiring: Wiring,
+    block: int,
+    table: _Tables,
+    rows: Int[Array, " images"],
+    ratios: Inexact[Array, "images sites"] | None,
+) -> _Vectors:
+    """What a block's own pair flips make of u. A factor ties them to the spins outside it."""
+    if ratios is None or not wiring.inner[block]:
+        return _taken(table.inside, rows)
+    sites, pairs = np.array(wiring.blocks[block]), np.array(wiring.inner[block]).T
+    masks = (1 << len(sites) - 1 - pairs).sum(axis=0)
+    strengths = _taken(table.flips, rows) * ratios[:, sites[pairs[0]]] * ratios[:, sites[pairs[1]]]
+    return matmul(strengths[:, None], _taken(table.up, rows[:, None] ^ masks))[:, 0]
 
 
 def _between(
@@ -278,7 +317,7 @@ def _tables(wiring: Wiring, tensors: Sequence[Array], couplings: Couplings) -> l
             table[rows ^ np.append(0, masks[np.isin(sites, ports)])]
             for ports in wiring.ports[node][side]
         )
-        tables.append(_Tables(table, inside, across, onward, table[rows ^ masks]))
+        tables.append(_Tables(table, strengths, inside, across, onward, table[rows ^ masks]))
     return tables
 
 

@@ -71,6 +71,10 @@ def projected_vector(projection: Projection) -> Complex[np.ndarray, " states"]:
         state += np.conj(character) * (np.flip(tree) if flip else tree).transpose(
             np.argsort(permutation)
         )
+    if sector.factor is not None:
+        signs = np.ix_(*[[1, -1]] * n_sites)
+        for i, j in zip(*np.triu_indices(n_sites, 1), strict=True):
+            state *= np.exp(sector.factor[i, j] * signs[i] * signs[j])
     vector = state.ravel() * (
         np.bitwise_count(np.arange(state.size)) % sector.modulus == sector.downs
     )

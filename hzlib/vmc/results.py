@@ -65,7 +65,8 @@ def summary(system: Hamiltonian, state: ProjectedState) -> Results:
 
 
 def sector_arrays(sector: Sector, rotation: np.ndarray) -> dict[str, np.ndarray]:
-    return {
+    own = {} if sector.factor is None else {"symmetry/factor": sector.factor}
+    return own | {
         "symmetry/rotation": rotation,
         "symmetry/permutations": sector.permutations.astype(np.int16),
         "symmetry/flips": sector.flips,

@@ -15,7 +15,7 @@ from hzlib.dmrg.problem import is_real
 from hzlib.errors import HzlibError
 from hzlib.optim.sharding import AXIS, device_mesh
 from hzlib.systems.hamiltonian import Hamiltonian
-from hzlib.vmc import direct, kernels
+from hzlib.vmc import direct, factor, kernels
 from hzlib.vmc.blocks import Sites, Tensors, Wiring, wired
 from hzlib.vmc.group import ABOUT_Z, allows
 from hzlib.vmc.kernels import Couplings, Projector, Values
@@ -67,13 +67,12 @@ class Sampler:
     def draw(
         self, tensors: Tensors, sector: Sector, count: int, rng: np.random.Generator
     ) -> Strings:
-        """Strings from |ψ|² of a tree of isometries, less those outside the sector's count."""
-        kept: list[Strings] = []
+        """Strings from |ψ|² of a tree of isometries, less those that are not `kept`."""
+        found: list[Strings] = []
         for _ in range(_MOST_DRAWS):
-            strings = self.strings(tensors, count, rng)
-            kept.append(strings[strings.sum(axis=1) % sector.modulus == sector.downs])
-            if sum(map(len, kept)) >= count:
-                return np.concatenate(kept)[:count]
+            found.append(kept(self.strings(tensors, count, rng), sector, rng))
+            if sum(map(len, found)) >= count:
+                return np.concatenate(found)[:count]
         raise HzlibError("The tree has no weight at the sector's total S_z. Choose another `sz`.")
 
     def strings(self, tensors: Tensors, count: int, rng: np.random.Generator) -> Strings:
@@ -125,7 +124,16 @@ def compiled(function: Callable[..., Any], mesh: Mesh) -> Callable[..., Any]:
 
 
 def projector(sector: Sector) -> Projector:
-    return Projector._make(sector[:3])
+    return Projector._make([*sector[:3], sector.factor])
+
+
+def kept(strings: Strings, sector: Sector, rng: np.random.Generator) -> Strings:
+    """Those with the sector's count, each with the chance min(1, |J|²)."""
+    strings = strings[strings.sum(axis=1) % sector.modulus == sector.downs]
+    if sector.factor is None:
+        return strings
+    logs = factor.logarithm(sector.factor, strings)  # type: ignore[arg-type]
+    return strings[-rng.exponential(size=len(strings)) < 2 * logs.real]
 
 
 @cache

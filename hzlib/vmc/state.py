@@ -18,7 +18,8 @@ class Sector(NamedTuple):
     """Ψ(s) = Σ_g conj(characters[g]) ψ(g s), on the strings with `downs` spins down mod `modulus`.
 
     (g s)_i = s[permutations[g, i]], with all spins turned over where flips[g]. The modulus is N + 1
-    if H conserves S_z, 2 if it allows only the π rotation about z, and else 1.
+    if H conserves S_z, 2 if it allows only the π rotation about z, and else 1. With a `factor`, Ψ
+    is multiplied by the J(s) of `hzlib.vmc.factor`.
     """
 
     permutations: Int[np.ndarray, "elements sites"]
@@ -27,6 +28,11 @@ class Sector(NamedTuple):
     modulus: int
     downs: int
     number: int  # its place among the one-dimensional sectors
+    factor: Inexact[np.ndarray, "sites sites"] | None = None
+
+    @property
+    def numbers(self) -> tuple[int, int, int]:
+        return int(self.modulus), int(self.downs), int(self.number)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

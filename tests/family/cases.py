@@ -35,7 +35,10 @@ def random_model(spread=0.0, samples=256):
         orthonormal(shape[1], [one + spread * rng.normal(size=one.shape) for one in middle])
         for _ in range(3)
     ]
-    return FamilyModel(tuple(np.array(one, np.float32) for one in zip(*trees, strict=True)), layout)
+    tensors = tuple(np.array(one, np.float32) for one in zip(*trees, strict=True))
+    distances = np.abs((np.arange(8)[:, None] - np.arange(8) + 4) % 8 - 4)
+    factors = 0.3 * spread * rng.normal(size=(3, 5))[:, distances]
+    return FamilyModel(tensors, factors.astype(np.float32), layout)
 
 
 def trainer_on(devices, start, samples=7):

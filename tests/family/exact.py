@@ -46,5 +46,7 @@ def model_vector(model, place, branch):
     np.put_along_axis(worth, sector.permutations[:, blocks[-1]], 2.0 ** np.arange(n)[::-1], 1)
     rows = (bits @ worth.T).astype(int) ^ sector.flips * (2**n - 1)
     vector = tables[-1][rows, 0] @ sector.characters.conj()
+    signs = 1 - 2 * bits
+    vector = vector * np.exp(((signs @ model.factor(place, branch)) * signs).sum(axis=1) / 2)
     vector /= np.linalg.norm(vector)
     return vector, np.vdot(vector, matrix @ vector).real

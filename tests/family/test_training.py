@@ -31,6 +31,7 @@ def test_ten_steps_and_ten_more_equal_twenty(trainer, tmp_path):
     half = trained(trainer, tmp_path / "parts", 10)
     resumed = trained(trainer, tmp_path / "parts", 20)
     assert all(map(np.array_equal, whole.tensors, resumed.tensors))
+    assert np.array_equal(whole.factors, resumed.factors) and whole.factors[:, 0, 1].all()
     assert not np.array_equal(half.tensors[0], whole.tensors[0])
     with (tmp_path / "parts" / "metrics.csv").open() as file:
         assert [int(row["step"]) for row in csv.DictReader(file)] == np.repeat(
@@ -53,7 +54,7 @@ def test_one_and_two_devices_agree(trainer, tmp_path):
     one = trained(trainer, tmp_path / "one", 6)
     trained(trainer, tmp_path / "two", 2)
     two = trained(trainer_on(2, random_model()), tmp_path / "two", 6)
-    for first, second in zip(one.tensors, two.tensors, strict=True):
+    for first, second in zip((*one.tensors, one.factors), (*two.tensors, two.factors), strict=True):
         assert first == pytest.approx(second, abs=1e-4)
 
 

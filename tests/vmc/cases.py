@@ -66,7 +66,16 @@ def images_of(vector, sector):
 
 def projected_vector(state, tensors=None):
     vector = vector_of(state.blocks, state.children, tensors or state.tensors)
-    return state.sector.characters.conj() @ images_of(vector, state.sector)
+    return factor_of(state.sector) * (
+        state.sector.characters.conj() @ images_of(vector, state.sector)
+    )
+
+
+def factor_of(sector):
+    signs = 1 - 2 * all_strings(sector.permutations.shape[1])
+    if sector.factor is None:
+        return np.ones(len(signs))
+    return np.exp(np.einsum("si,ij,sj->s", signs, sector.factor, signs) / 2)
 
 
 def expectation(matrix, vector):
@@ -77,6 +86,7 @@ def expectation(matrix, vector):
 def case(name, devices=1):
     """The input, its sampler, and a random tree projected on a non-trivial sector."""
     rng = np.random.default_rng(1)
+    name, _, factor = name.partition(", with a ")
     source, downs, number = {
         "torus": lambda: (hzlib.hamiltonian("square:3x4,periodic,J2=0.4"), 6, 5),
         "generic ring": lambda: (ring(12, rng.normal(size=(3, 3)), rng.normal(size=3)), 0, 3),
@@ -90,6 +100,11 @@ def case(name, devices=1):
     )
     children = tuple(map(tuple, children.tolist()))
     sampler = Sampler.of(symmetries.system, blocks, children, device_mesh(jax.devices()[:devices]))
+    if factor:
+        pairs = rng.normal(size=(source.n_sites, source.n_sites, 2)) @ [1, 1j]
+        pairs = np.mean([pairs[np.ix_(one, one)] for one in sector.permutations], axis=0)
+        pairs = 0.15 * (pairs + pairs.T)
+        sector = sector._replace(factor=pairs if np.iscomplexobj(tensors[0]) else pairs.real)
     parts = (
         tuple(blocks),
         children,

@@ -1,19 +1,22 @@
 import dataclasses
 
+import h5py
 import numpy as np
 import pytest
 
 from hzlib.network.state import random_tree
-from hzlib.vmc import descent
+from hzlib.store.projections import read_projection, write_projection
+from hzlib.vmc import descent, products
 from hzlib.vmc.blocks import densities, orthonormal, tabulated, widened
 from hzlib.vmc.chains import chain_energies
 from hzlib.vmc.observables import binned
 from hzlib.vmc.statistics import chain_stats, ratio, weighted_stats
-from tests.dense import dense_vector, random_shape
+from tests.dense import HALF_PAULI, dense_vector, random_shape
 from tests.vmc.cases import (
     all_strings,
     case,
     expectation,
+    factor_of,
     images_of,
     matrix_of,
     projected_vector,
@@ -21,7 +24,13 @@ from tests.vmc.cases import (
     vector_of,
 )
 
-NAMES = "torus", "generic ring", "odd Ising ring"
+NAMES = (
+    "torus",
+    "generic ring, with a factor",
+    "torus, with a factor",
+    "generic ring",
+    "odd Ising ring",
+)
 
 
 def overlap(first, second):
@@ -56,7 +65,7 @@ def test_amplitude_energy_and_gradient_match_dense_vectors(name):
     bases = [rng.normal(size=[tensor.shape[-1]] * 2) for tensor in state.tensors]
     found = sampler.values(state.tensors, sector, strings, bases)
     images = images_of(vector_of(state.blocks, state.children, state.tensors), sector)
-    norms = np.linalg.norm(images, axis=0)[inside]
+    norms = (np.linalg.norm(images, axis=0) * np.minimum(np.abs(factor_of(sector)), 1))[inside]
     amplitude, applied, rows = ((np.asarray(part).T * norms).T for part in found)
     assert np.allclose(amplitude, dense[inside], 0, 1e-12)
     assert np.allclose(applied, (matrix @ dense)[inside], 0, 1e-12)
@@ -95,6 +104,21 @@ def test_markov_chains_and_weighted_direct_samples_agree_with_the_dense_energy(n
     variance = expectation(matrix @ matrix, dense) - energy**2
     assert abs(direct.variance - variance) < 4 * direct.variance_error
     assert 0.1 * direct.samples < direct.effective_samples < direct.samples
+
+
+def test_a_state_with_a_factor_is_stored_written_out_and_measured(tmp_path):
+    _, _, sampler, state = case("generic ring, with a factor")
+    with h5py.File(tmp_path / "state.h5", "w") as file:
+        write_projection(file, dataclasses.replace(state, rotation=np.eye(3)))
+        stored = read_projection(file)
+    dense = projected_vector(state)
+    assert overlap(products.projected_vector(stored), dense) == pytest.approx(1, abs=1e-12)
+    operator = [(1, {0: HALF_PAULI[0], 5: HALF_PAULI[0]})]
+    (mean,), (error,) = products.sampled_means(
+        sampler, stored, [operator], 4096, np.random.default_rng(0)
+    )
+    exact = expectation(spin_operator(12, 0, 0) @ spin_operator(12, 5, 0), dense)
+    assert abs(mean - exact) < 4 * error < 0.05
 
 
 def test_the_error_of_a_weighted_mean_is_the_scatter_of_repeated_ones():
