@@ -7,7 +7,6 @@ spends the same CPU time on separate solves, and on starting each point from its
 import argparse
 import csv
 import dataclasses
-import itertools
 import json
 import resource
 import subprocess
@@ -95,7 +94,8 @@ def diagram(name: str, seconds: float | None, cores: int, outdir: Path, peers: b
     known = {value: energy for value, energy in REFERENCES[size].items() if value in rows}
     found = {at: (float(rows[at]["energy"]), float(rows[at]["energy_error"])) for at in known}
     ours = _gaps(f"family (at most {target:g})", found, known)
-    _between(outdir / f"results/train/families/{name}/metrics.csv", rows)
+    if name == "6x6":
+        _between(outdir / f"results/train/families/{name}/model.eqx")
     if peers:
         for label, follows, most in ("separate", False, 1 / 3), ("from neighbours", True, 0.6):
             theirs = _gaps(label, _one_by_one(size, list(rows), known, cpu, follows), known)
@@ -110,18 +110,27 @@ def _gaps(label: str, found: dict, known: dict) -> float:
     return float(np.mean([gap for gap, _ in gaps.values()]))
 
 
-def _between(metrics: Path, rows: dict) -> None:
-    """The variance midway between two trained points, over that of the rows nearest to them."""
-    with metrics.open() as file:
-        first = [row for row in csv.DictReader(file) if row["step"] == "0"]
-    ratios = []
-    for pair in itertools.pairwise(first):
-        low, high = (float(row["system"].partition("=")[2]) for row in pair)
-        near = [rows[min(rows, key=lambda at: abs(at - x))] for x in (low, (low + high) / 2, high)]  # noqa: B023
-        if len({row["branch"] for row in (*pair, *near)}) == 1:
-            below, middle, above = (float(row["variance"]) for row in near)
-            ratios.append(2 * middle / (below + above))
-    print("variance between trained points (at most 1.3):", np.round(ratios, 2))
+def _between(path: Path, samples: int = 2560) -> None:
+    """The variance midway between two anchors of the first branch, over the mean of theirs."""
+    from hzlib.store.families import load_trained
+    from hzlib.vmc.blocks import orthonormal
+    from hzlib.vmc.sampler import local_mesh
+    from hzlib.vmc.statistics import weighted_stats
+
+    model, mesh, rng, found = load_trained(path), local_mesh(1), np.random.default_rng(0), []
+    anchors = model.layout.branches[0].anchors
+    for k in range(2 * len(anchors) - 1):
+        place = (anchors[k // 2] + anchors[(k + 1) // 2]) / 2
+        sampler = model.layout.sampler(system := model.layout.sweep.at(place), mesh)
+        given = orthonormal(model.layout.children, model(place, 0)), model.sector(place, 0)
+        terms = sampler.terms(*given, sampler.draw(*given, samples, rng))
+        stats = weighted_stats(*np.array(terms) @ given[1].characters.conj())
+        found.append(system.scale**2 * np.array([stats.variance, stats.variance_error]))
+    values, errors = np.transpose(found)
+    beside, spread = values[:-2:2] + values[2::2], np.hypot(errors[:-2:2], errors[2::2])
+    ratios = 2 * values[1::2] / beside
+    errors = ratios * np.hypot(errors[1::2] / values[1::2], spread / beside)
+    print("variance between trained points (at most 1.3):", ratios.round(2), "±", errors.round(2))
 
 
 def _one_by_one(size: str, values: list, known: dict, cpu: float, follows: bool) -> dict:

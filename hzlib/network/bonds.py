@@ -11,6 +11,7 @@ import numpy as np
 from hzlib.network.environments import LocalOperator
 from hzlib.tensors.backend import Noise, double, namespace
 from hzlib.tensors.blocks import Matrices, Space, count_states, norm
+from hzlib.tensors.threads import each
 from hzlib.tensors.truncation import SMALLEST_WEIGHT, Spectrum, widened
 
 _OVERSAMPLE = 1.5
@@ -81,7 +82,12 @@ def split(
     if not kept:  # the heaviest multiplet stays, even if it alone is more than is allowed
         kept, lost = spectrum.heaviest(group, 1, floor=0)
     count, basis = sum(kept.values()), spectrum.basis(kept)
-    bond = {sector: double(matrices[sector]) @ rows.conj().T for sector, rows in basis.items()}
+    products = each(
+        lambda sector: double(matrices[sector]) @ basis[sector].conj().T,
+        list(basis),
+        lambda sector: 2 * matrices[sector].size * len(basis[sector]),
+    )
+    bond = dict(zip(basis, products, strict=True))
     length = norm(bond.values())
     bond = {sector: matrix * (1 / length) for sector, matrix in bond.items()}
 
