@@ -16,7 +16,8 @@ _SHARE, _LEAST = 0.15, 1.0
 def with_variances(state: RefinedState, climb: Climb) -> RefinedState:
     """⟨H²⟩ − ⟨H⟩² of the last stage, and then of the others from the first, while it is cheap."""
     rounds, stages, problem = best_rounds(climb), list(state.stages), climb.problem
-    allowed = max(min(_LEAST, climb.settings.seconds / 4), _SHARE * climb.work)
+    least = min(_LEAST, climb.settings.seconds / 4)
+    allowed = max(least, _SHARE * climb.work)
     square, last = None, len(rounds) - 1
     for k in [last, *range(1, last)]:
         size = climb.layout, rounds[k].state.multiplets, climb.is_complex
@@ -31,6 +32,8 @@ def with_variances(state: RefinedState, climb: Climb) -> RefinedState:
             mean = contracted(climb, rounds[k]) - problem.field_energy
             variance = max(expectation(square, rounds[k].state) - mean**2, 0.0)
         else:
+            if k == last:  # without it, the others serve no extrapolation
+                allowed = least
             continue
         scale = problem.source.scale
         stages[k] = stages[k]._replace(variance=scale * (scale * variance))
