@@ -228,8 +228,8 @@ class Environments:
         for vertex in topology.neighbours[node]:
             if vertex != target and topology.distances.get(vertex, 0) % _KEPT_ONE_IN:
                 environment = self._edges[vertex, node]
-                size = sum(block.nbytes for block in environment.blocks.values())
-                if size * topology.n_sites > _MOST_BYTES:
+                size = sum(block.size for block in environment.blocks.values())
+                if size * self.dtype.itemsize * topology.n_sites > _MOST_BYTES:
                     self._edges[vertex, node] = environment._replace(blocks={})
 
     def _shifted(self, environment: Environment, energy: int) -> Environment:
