@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hzlib.clock import Clock
-from hzlib.vmc.state import Projection
+from hzlib.vmc.state import Projection, Sector
 
 _FIRST_STEPS, _MOST_STEPS = 6, 200
 # A sector may yet fall by this many times its recent fall. Closer than the tie, either will do.
@@ -17,33 +17,39 @@ _STILL_TO_FALL, _TIE = 2.0, 1e-4
 def race(
     states: list[Projection],
     favourites: int,
-    stepped: Callable[[Projection], Projection],
+    stepped: Callable[[Projection], tuple[Projection, float]],
     clock: Clock,
     most_steps: float,
 ) -> tuple[Projection, bool]:
-    """The winner, and whether all others are ruled out. The first `favourites` always start."""
+    """The winner, and whether all others are ruled out. The first `favourites` always start.
+
+    `stepped` also gives the variance.
+    """
     if len(states) == 1:
         return states[0], True
     # Complex tensors need kernels of their own, whose compilation may use up the time.
     first = np.iscomplexobj(states[0].tensors[0])
     rest = sorted(states[favourites:], key=lambda one: np.iscomplexobj(one.tensors[0]) != first)
     size = max(len(one.sector.flips) for one in states)
-    runners = [(one.sector, _repeated(one, size)) for one in (*states[:favourites], *rest)]
+    runners: list[tuple[Sector, Projection, list[float]]] = [
+        (one.sector, _repeated(one, size), []) for one in (*states[:favourites], *rest)
+    ]
     steps, most_steps, everyone = _FIRST_STEPS, min(most_steps, _MOST_STEPS), True
     opening = clock.share(0.5 if len(states) > 2 else 1)
     while True:
-        for place, (sector, state) in enumerate(runners):
+        for place, (sector, state, variances) in enumerate(runners):
             if steps > _FIRST_STEPS and clock.expired():
                 return _restored(runners[0]), False
             if steps == _FIRST_STEPS and place >= favourites and opening.expired():
                 runners, everyone = runners[:place], False
                 break
             while len(state.history) < steps:
-                state = stepped(state)
-            runners[place] = sector, state
+                state, variance = stepped(state)
+                variances.append(variance)
+            runners[place] = sector, state, variances
         runners.sort(key=lambda runner: _recent(runner[1]))
         leader, *others = runners
-        runners = [leader, *(one for one in others if _could_beat(one[1], leader[1]))]
+        runners = [leader, *(one for one in others if _could_beat(one, leader))]
         if len(runners) == 1 or steps >= most_steps:
             return _restored(leader), everyone and len(runners) == 1
         steps = int(min(2 * steps, most_steps))
@@ -72,7 +78,11 @@ def _fall(state: Projection) -> float:
     return float(state.history[: len(state.history) // 2, 1].mean()) - _recent(state)
 
 
-def _could_beat(state: Projection, leader: Projection) -> bool:
+def _could_beat(runner: tuple, leader: tuple) -> bool:
+    """A level lies within σ of a state's energy, so a rough state may fall far, however slowly."""
+    state, lowest = runner[1], _recent(leader[1])
     late = state.history[len(state.history) // 2 :, 1]
-    reach = _STILL_TO_FALL * max(_fall(state), 0) + 2 * late.std(ddof=1) / len(late) ** 0.5
-    return _recent(state) - reach < _recent(leader) - _TIE * abs(_recent(leader))
+    own, leading = (np.mean(one[2][-len(late) :]) ** 0.5 for one in (runner, leader))
+    reach = max(0, _STILL_TO_FALL * _fall(state), own - leading)
+    reach += 2 * late.std(ddof=1) / len(late) ** 0.5
+    return _recent(state) - reach < lowest - _TIE * abs(lowest)

@@ -17,7 +17,7 @@ from hzlib.systems.hamiltonian import Hamiltonian
 from hzlib.systems.spectrum import with_axis
 from hzlib.systems.translations import translations_among
 from hzlib.vmc.state import ProjectedState, Projection, Sector
-from hzlib.vmc.statistics import ratio, variance_columns
+from hzlib.vmc.statistics import ratio, unseen_error, variance_columns
 
 LEAST_SAMPLES = 512
 _LEAST_EFFECTIVE = 100
@@ -32,7 +32,7 @@ def summary(system: Hamiltonian, state: ProjectedState) -> Results:
     assert projection.estimate is not None
     found, sector = projection.estimate, projection.sector
     energy = system.offset + scale * found.mean
-    error = math.hypot(scale * found.error, 1e-14 * (system.n_sites * scale))
+    error = scale * math.hypot(found.error, unseen_error(found), 1e-14 * system.n_sites)
     row: dict[str, Any] = {
         "energy": energy,
         "energy_error": error,

@@ -101,7 +101,7 @@ class Search:
         share = _RACING[self.settings.fixes_sector] if self.steps == np.inf else 0.5
         stepped = partial(self._stepped, sampler, rate=_RATE)
         racing = self.clock.share(share), self.steps // 2
-        winner, raced = race([*map(entered, trials)], close, lambda one: stepped(one)[0], *racing)
+        winner, raced = race([*map(entered, trials)], close, stepped, *racing)
         return dataclasses.replace(winner, raced_all=raced and scanned)
 
     def _over_counts(

@@ -12,6 +12,8 @@ _LARGEST_R_HAT = 1.1
 _LARGEST_TREND = 4.0
 # Energies that differ by less than this, for each site and in the system's scale, are equal.
 _ROUNDING = 1e-10
+# In the system's scale: about one coupling, by which a rare string's local energy may be off.
+_UNSEEN_ENERGY = 0.4
 
 
 class Stats(NamedTuple):
@@ -57,6 +59,15 @@ def weighted_stats(
     return Stats(
         float(energy), float(error), float(variance), float(spread), len(weights), effective
     )
+
+
+def unseen_error(stats: Stats) -> float:
+    """What strings too rare to have been drawn may add to the mean of H / scale.
+
+    Near an eigenstate, nearly all of the variance lies in such strings, so the scatter of the
+    others understates the error. This allows for one of them, unless the scatter itself vanishes.
+    """
+    return min(_UNSEEN_ENERGY / stats.effective_samples, 2 * stats.variance**0.5)
 
 
 def ratio(

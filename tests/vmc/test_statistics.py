@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from hzlib.vmc.statistics import chain_stats
+from hzlib.vmc.statistics import chain_stats, unseen_error, weighted_stats
 
 
 def chains(memory, steps, count, seed=0):
@@ -45,3 +45,15 @@ def test_constant_values_have_no_error_and_too_few_are_refused():
     assert chain_stats(np.full((8, 3), 2.5)) == (2.5, 0, 0, 0, 24, 24, 1, 1, False)
     with pytest.raises(ValueError, match="at least 4 steps"):
         chain_stats(np.ones((3, 8)))
+
+
+def test_the_error_covers_the_mean_when_rare_strings_hold_the_variance():
+    rng, misses = np.random.default_rng(0), []
+    for _ in range(200):
+        energies = 1e-3 * rng.normal(size=512) + (rng.random(512) < 1e-3)
+        found = weighted_stats(np.ones(512), energies)
+        errors = found.error, np.hypot(found.error, unseen_error(found))
+        misses.append(abs(found.mean - 1e-3) > 3 * np.array(errors))
+    plain, allowing = np.mean(misses, axis=0)
+    assert plain > 0.4 and allowing < 0.02
+    assert unseen_error(weighted_stats(np.ones(512), np.full(512, -2.0))) < 1e-12
