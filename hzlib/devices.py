@@ -21,7 +21,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 # Each process takes memory on a GPU merely by opening it.
 _WORKERS_ON_A_GPU = 2
 # jaxlib's batched LAPACK calls wait, on a thread of XLA's pool, for other threads of that pool. A
-# device holds one thread and may run a few such calls at once, so the pool needs threads to spare.
+# device may run a few such calls at once, so any pool of more than one needs threads to spare.
 _THREADS_FOR_A_HOST_DEVICE = 4
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
@@ -131,9 +131,9 @@ def ask_for_host_devices(count: int) -> None:
     import jax
 
     count = max(count, jax.config.values["jax_num_cpu_devices"])
-    if count > 1:
-        threads = max(_THREADS_FOR_A_HOST_DEVICE * count, _number("NPROC") or available_cores())
-        os.environ["PJRT_NPROC"] = str(threads)
+    cores = _number("NPROC") or available_cores()
+    if max(count, cores) > 1:
+        os.environ["PJRT_NPROC"] = str(max(_THREADS_FOR_A_HOST_DEVICE * count, cores))
     with suppress(RuntimeError):
         jax.config.update("jax_num_cpu_devices", count)
 

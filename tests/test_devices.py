@@ -73,3 +73,24 @@ for matrix in np.ones((1500, 1500)), jnp.ones((2000, 2000)):
     environment = free | {"SLURM_CPUS_PER_TASK": "1"}
     busy = subprocess.check_output([sys.executable, "-c", script], env=environment).split()
     assert max(map(float, busy)) < 1.3
+
+
+BATCHED_LAPACK = """
+from hzlib import devices
+devices.configure(cores={cores}, gpu=False)
+devices.ask_for_host_devices(1)
+import jax, numpy as np
+from hzlib.family.gauge import whitening
+halves = np.random.default_rng(0).normal(size=(19, 9, 32, 32)).astype(np.float32)
+densities = halves @ halves.swapaxes(2, 3) / 32 + np.eye(32, dtype=np.float32)
+whiten = jax.jit(lambda batches: [jax.vmap(whitening)(batch) for batch in batches])
+for _ in range(30):
+    bases = np.array(whiten(jax.device_put(list(densities))))
+assert np.abs(32 * bases @ densities @ bases - np.eye(32)).max() < 0.02
+"""
+
+
+@pytest.mark.parametrize("cores", [2, 3])
+def test_one_device_on_a_few_cores_does_not_deadlock_in_batched_lapack(cores):
+    script = BATCHED_LAPACK.format(cores=cores)
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
