@@ -91,6 +91,13 @@ class Report:
         self.tab.mouse.move(*place, steps=2)
         return place
 
+    def click_last_point(self, figure):
+        # Plotly reports a click only on a point whose label it has drawn, which it does with a lag.
+        self.settle()
+        place = self.point_at(figure.locator(".scatterlayer .point").last)
+        figure.locator(".hoverlayer text").first.wait_for()
+        self.tab.mouse.click(*place, delay=99)
+
 
 def numbers(rows, name):
     return [float(row[name]) for row in rows]

@@ -86,14 +86,13 @@ def test_points_that_cover_each_other_can_both_be_opened(report):
     report.tab.get_by_label("Sweep").select_option(index=0)
     figure = report.figure("sweeps", "Energy per site")
     # Saturated rings have one energy per site, whatever their size.
-    report.tab.mouse.click(*report.point_at(figure.locator(".scatterlayer .point").last), delay=99)
+    report.click_last_point(figure)
     tags = [f"chain_periodic_size={size}_h=4" for size in (4, 6)]
     expect(figure.locator(".links a")).to_have_count(2)
     assert sorted(figure.locator(".links a").all_text_contents()) == tags
     figure.get_by_role("link", name=tags[0]).click()
     report.shows(tags[0])
-    alone = report.figure("sweeps", "Total spin squared").locator(".scatterlayer .point").last
-    report.tab.mouse.click(*report.point_at(alone), delay=99)
+    report.click_last_point(report.figure("sweeps", "Total spin squared"))
     report.shows(tags[1])
 
 
